@@ -1,0 +1,10 @@
+//! Pure functions of the previous state, a reading and the time: counters, owners, objectives,
+//! audit and the verdict. Nothing here does I/O or reads a clock.
+
+mod growth;
+mod ledger;
+mod names;
+mod queue;
+mod routes;
+
+pub use ledger::Ledger;

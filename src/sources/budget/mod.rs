@@ -1,0 +1,9 @@
+//! Rate limits, back-off and cost, shared by all sources.
+
+mod allowance;
+mod backoff;
+mod meter;
+
+pub use allowance::Allowance;
+pub use backoff::Backoff;
+pub use meter::Meter;

@@ -1,0 +1,12 @@
+//! Serves a snapshot over HTTP.
+
+mod negotiate;
+mod routes;
+mod scrape;
+mod server;
+
+pub use routes::Site;
+pub use server::serve;
+
+type Request = hyper::Request<hyper::body::Incoming>;
+type Response = hyper::Response<http_body_util::Full<bytes::Bytes>>;
