@@ -1,0 +1,21 @@
+//! Simulated brokers, real servers and a harness for the real binary. None of it is shipped.
+//!
+//! Everything binds to loopback. Helpers panic when they fail, since their callers are tests.
+
+pub mod exporter;
+pub mod golden;
+pub mod http;
+pub mod process;
+pub mod prometheus;
+pub mod samples;
+pub mod scrape;
+pub mod tls;
+pub mod wait;
+
+/// The root of the repository.
+pub fn repository() -> &'static std::path::Path {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("lab is in tests/lab")
+}
