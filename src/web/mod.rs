@@ -3,9 +3,11 @@
 mod negotiate;
 mod routes;
 mod scrape;
+mod security;
 mod server;
 
 pub use routes::Site;
+pub use security::Security;
 pub use server::serve;
 
 type Request = hyper::Request<hyper::body::Incoming>;

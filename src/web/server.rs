@@ -8,12 +8,11 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::Site;
+use super::{Security, Site};
 
 const MAX_CONNECTIONS: usize = 256;
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -26,7 +25,13 @@ const DRAIN_TIME: Duration = Duration::from_secs(8);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves until `stop` completes, and then lets the requests in progress finish.
-pub async fn serve(listener: TcpListener, site: Rc<Site>, stop: impl Future<Output = ()>) {
+pub async fn serve(
+    listener: TcpListener,
+    site: Rc<Site>,
+    security: Security,
+    stop: impl Future<Output = ()>,
+) {
+    let security = Rc::new(security);
     // Each connection holds a receiver, so the receivers also count them.
     let stopping = watch::Sender::new(());
     let mut stop = pin!(stop);
@@ -41,7 +46,12 @@ pub async fn serve(listener: TcpListener, site: Rc<Site>, stop: impl Future<Outp
             }
             Ok((stream, _)) => {
                 stream.set_nodelay(true).ok();
-                tokio::task::spawn_local(connection(stream, site.clone(), stopping.subscribe()));
+                tokio::task::spawn_local(connection(
+                    stream,
+                    site.clone(),
+                    security.clone(),
+                    stopping.subscribe(),
+                ));
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -55,11 +65,16 @@ pub async fn serve(listener: TcpListener, site: Rc<Site>, stop: impl Future<Outp
 }
 
 async fn connection(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
+    stream: TcpStream,
     site: Rc<Site>,
+    security: Rc<Security>,
     mut stopping: watch::Receiver<()>,
 ) {
-    let service = service_fn(|request| async { Ok::<_, Infallible>(site.respond(request).await) });
+    let Ok(Some(stream)) = timeout(HEADER_TIME, security.accept(stream)).await else {
+        return;
+    };
+    let service =
+        service_fn(|request| async { Ok::<_, Infallible>(security.guard(request, &site).await) });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
