@@ -51,16 +51,16 @@ impl ConfigError {
 #[schemars(title = "queuewatch")]
 struct File {
     /// Azure Service Bus namespaces.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "yaml::list")]
     servicebus: Vec<Located<servicebus::Settings>>,
     /// Amazon SQS regions and accounts.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "yaml::list")]
     sqs: Vec<Located<sqs::Settings>>,
     /// Databases with outbox or inbox tables.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "yaml::list")]
     outbox: Vec<Located<outbox::Settings>>,
     /// Owners and objectives. For each setting, the first matching entry that has it wins.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "yaml::list")]
     queues: Vec<Located<QueueEntry>>,
 }
 

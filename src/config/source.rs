@@ -22,8 +22,7 @@ macro_rules! source_settings {
             /// Globs of the queues to watch. All by default.
             include: Option<Vec<$crate::config::Setting<$crate::config::Glob>>>,
             /// Globs of the queues to leave out. It wins over `include`.
-            #[serde(default)]
-            exclude: Vec<$crate::config::Setting<$crate::config::Glob>>,
+            exclude: Option<Vec<$crate::config::Setting<$crate::config::Glob>>>,
             #[doc = concat!("The least time between two refreshes. Default ", $seconds, "s.")]
             min_interval: Option<$crate::config::Setting<std::time::Duration>>,
             /// The limit for one request or query. Default 10s.
@@ -38,7 +37,7 @@ macro_rules! source_settings {
                     system,
                     name: self.name.value().0,
                     include: self.include.clone(),
-                    exclude: self.exclude.clone(),
+                    exclude: self.exclude.clone().unwrap_or_default(),
                     min_interval: self.min_interval.as_deref().copied().unwrap_or(default_interval),
                     timeout: self.timeout.as_deref().copied().unwrap_or($crate::config::source::DEFAULT_TIMEOUT),
                     dead_letter_queues: None,
