@@ -1,0 +1,6 @@
+//! The exporter's core: configuration, refresh, analysis and HTTP.
+
+mod configuration;
+mod ledger;
+mod reference;
+mod refresh;
