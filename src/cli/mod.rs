@@ -1,12 +1,14 @@
 //! The command line.
 
+mod export;
 mod logging;
 mod serve;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::Config;
 use crate::model::Shard;
@@ -64,6 +66,11 @@ enum Command {
         #[arg(long)]
         offline: bool,
     },
+    /// Write out the rules, the dashboards or the configuration's schema
+    #[command(subcommand)]
+    Export(export::What),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -85,12 +92,22 @@ fn run(cli: Cli) -> Outcome {
             Command::Serve => serve::run(cli.sources, cli.web).await,
             Command::Check { .. } => {
                 let config = Config::load(cli.sources.config_file.as_deref())?;
+                crate::web::Security::load(cli.web.web_config_file.as_deref())?;
                 println!("The configuration is valid. Sources: {}.", config.sources.len());
                 Ok(ExitCode::SUCCESS)
             }
+            Command::Export(what) => export::run(what),
+            Command::Completions { shell } => completions(shell),
         }
     });
     // A hung name lookup must not delay the exit.
     runtime.shutdown_background();
     outcome
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+    terminal::print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }
