@@ -52,6 +52,11 @@ impl Launch {
         self
     }
 
+    #[must_use]
+    pub fn envs<'a>(self, all: impl IntoIterator<Item = (&'a str, impl AsRef<OsStr>)>) -> Self {
+        all.into_iter().fold(self, |launch, (name, value)| launch.env(name, value))
+    }
+
     /// Removes a variable of the safe environment. The test must then point that client at loopback itself.
     #[must_use]
     pub fn without(mut self, name: &str) -> Self {

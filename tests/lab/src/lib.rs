@@ -2,6 +2,7 @@
 //!
 //! Everything binds to loopback. Helpers panic when they fail, since their callers are tests.
 
+pub mod entra;
 pub mod exporter;
 pub mod golden;
 pub mod http;
@@ -9,6 +10,7 @@ pub mod process;
 pub mod prometheus;
 pub mod samples;
 pub mod scrape;
+pub mod servicebus;
 pub mod tls;
 pub mod wait;
 

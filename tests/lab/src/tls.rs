@@ -1,6 +1,7 @@
 //! A certificate authority for one test.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::ServerConfig;
@@ -65,5 +66,27 @@ impl Identity {
         .with_no_client_auth()
         .with_single_cert(vec![certificate], key);
         Arc::new(config.expect("a server configuration")).into()
+    }
+}
+
+/// TLS for a loopback server. All in one process share an authority, so one file trusts them all.
+pub struct Loopback {
+    pub acceptor: TlsAcceptor,
+    authority: tempfile::NamedTempFile,
+}
+
+impl Default for Loopback {
+    fn default() -> Self {
+        static AUTHORITY: LazyLock<Authority> = LazyLock::new(Authority::default);
+        let authority = tempfile::NamedTempFile::new().expect("a file for the authority");
+        std::fs::write(&authority, AUTHORITY.certificate()).expect("write the authority");
+        Self { acceptor: AUTHORITY.issue_for_loopback().acceptor(), authority }
+    }
+}
+
+impl Loopback {
+    /// For `SSL_CERT_FILE`.
+    pub fn ca_file(&self) -> PathBuf {
+        self.authority.path().to_owned()
     }
 }

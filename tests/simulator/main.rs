@@ -1,0 +1,5 @@
+//! The simulated Service Bus must earn trust before anything is tested against it.
+
+mod broker;
+mod official_sdk;
+mod recordings;
