@@ -3,6 +3,7 @@
 #[macro_use]
 mod source;
 
+pub mod entra;
 pub mod outbox;
 mod queues;
 mod secret;
