@@ -1,0 +1,116 @@
+"""PromQL that stays right with several replicas, and that leaves unknown values absent."""
+
+from dataclasses import dataclass, replace
+
+# As in the alerts, two deployments may use one source name for different systems.
+SOURCE = "cluster, namespace, system, source"
+QUEUE = f"{SOURCE}, queue"
+PROCESS = "cluster, namespace, job, instance"
+
+TREND = "5m"
+TOP = 8
+
+
+def chosen(*variables: str) -> tuple[str, ...]:
+    """Matchers for variables that hold several values, which Grafana escapes for a regex."""
+    return tuple(f'{name}=~"${name}"' for name in variables)
+
+
+TARGETS = chosen("cluster", "namespace", "job", "instance")
+
+
+def selector(metric: str, *matchers: str) -> str:
+    return f"{metric}{{{', '.join(matchers)}}}"
+
+
+def first(*alternatives: str, on: str | None = None) -> str:
+    """For each label set, the first alternative that has a value."""
+    operator = f"\nor on ({on}) " if on is not None else "\nor "
+    return f"({operator.join(alternatives)})"
+
+
+def labelled(expression: str, label: str, value: str) -> str:
+    return f'label_replace({expression}, "{label}", "{value}", "", "")'
+
+
+def constant(expression: str, value: float | str) -> str:
+    return f"(({expression}) * 0 + {value})"
+
+
+def not_applicable(expression: str) -> str:
+    """NaN, which panels show as a dash. What is absent, they show as unknown."""
+    return constant(expression, "NaN")
+
+
+def count(matching: str, *, known: str) -> str:
+    """0 when nothing matches, but absent when nothing is known."""
+    return first(f"count({matching})", f"0 * count({known})")
+
+
+def highest(expression: str, peaks: str, key: str) -> str:
+    """The same few series throughout a graph: those with the highest peaks."""
+    return f"({expression})\nand on ({key}) topk({TOP}, {peaks})"
+
+
+def peak(series: str) -> str:
+    return f"max_over_time({series}[$__range] @ end())"
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """The exporter's metrics, narrowed by a dashboard's variables."""
+
+    matchers: tuple[str, ...]
+
+    def raw(self, name: str, *matchers: str) -> str:
+        return selector(f"queuewatch_{name}", *self.matchers, *matchers)
+
+
+@dataclass(frozen=True)
+class Queues(Metrics):
+    """Each replica reports every queue, so figures are reduced to one series before any sum."""
+
+    by_owner: bool = True
+
+    def where(self, matcher: str) -> "Queues":
+        return replace(self, matchers=(*self.matchers, matcher))
+
+    def of_any_owner(self) -> "Queues":
+        """For the parts of an expression that applies the owner filter once, through `info`."""
+        return replace(self, by_owner=False)
+
+    def info(self, *matchers: str) -> str:
+        return self.raw("queue_info", *(chosen("owner") if self.by_owner else ()), *matchers)
+
+    def once(self, expression: str, *labels: str) -> str:
+        if self.by_owner:
+            # Leaving out the other owners selects nothing, and so costs nothing, under All.
+            others = self.raw("queue_info", 'owner!~"$owner"')
+            expression = f"({expression}) unless on ({QUEUE}, job, instance) {others}"
+        return f"max by ({', '.join((QUEUE, *labels))}) ({expression})"
+
+    def value(self, name: str, *labels: str) -> str:
+        return self.once(self.raw(name), *labels)
+
+    def slope(self, name: str) -> str:
+        """Change per second, while the figure can still be read."""
+        return self.once(f"deriv({self.raw(name)}[{TREND}]) and {self.raw(name)}")
+
+    def rate(self, name: str) -> str:
+        """Counters stand still through a failure, which must not read as a rate of zero."""
+        readable = self.raw("detail_up", 'detail="flow"')
+        return self.once(
+            f"rate({self.raw(name)}[$__rate_interval]) and ignoring (detail) {readable} == 1"
+        )
+
+    def top(self, name: str, *matchers: str, keep: str = "") -> str:
+        """The queues whose figure was highest at some time in the range."""
+        series = self.raw(name, *matchers)
+        return highest(self.once(series), self.once(f"{peak(series)} {keep}".strip()), QUEUE)
+
+    def total_by(self, label: str, name: str) -> str:
+        return f"sum by ({label}) ({self.value(name, label)})"
+
+
+ALL_SOURCES = Metrics((*TARGETS, *chosen("system", "source")))
+ALL_QUEUES = Queues((*ALL_SOURCES.matchers, *chosen("queue")))
