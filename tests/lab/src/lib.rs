@@ -6,11 +6,13 @@ pub mod entra;
 pub mod exporter;
 pub mod golden;
 pub mod http;
+pub mod moto;
 pub mod process;
 pub mod prometheus;
 pub mod samples;
 pub mod scrape;
 pub mod servicebus;
+pub mod sqs;
 pub mod tls;
 pub mod wait;
 
