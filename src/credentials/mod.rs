@@ -1,5 +1,6 @@
 //! Secrets and cloud identities, for brokers and databases alike.
 
+pub mod aws;
 pub mod entra;
 mod secret;
 
