@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod clock;
+pub mod sqs;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -74,11 +75,11 @@ pub struct Context {
 }
 
 /// The list of systems.
-pub fn open(config: &SourceConfig, _context: Context) -> Box<dyn Source> {
+pub fn open(config: &SourceConfig, context: Context) -> Box<dyn Source> {
     match &config.system {
         SystemConfig::ServiceBus(_settings) => unreachable!(),
 
-        SystemConfig::Sqs(_settings) => unreachable!(),
+        SystemConfig::Sqs(settings) => Box::new(sqs::Sqs::new(settings, context)),
 
         SystemConfig::Outbox(_settings) => unreachable!(),
     }

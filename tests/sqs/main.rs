@@ -1,0 +1,32 @@
+//! The SQS source: through the real binary against the simulator and moto, and on a paused clock.
+
+mod counts;
+mod emulator;
+
+use lab::exporter::Launch;
+use lab::scrape::Scrape;
+use lab::sqs::REGION;
+
+/// A source that reads on nearly every scrape. `more` continues its keys, or starts `queues:`.
+fn config(endpoint: &str, more: &str) -> String {
+    format!(
+        "sqs:\n  - name: billing\n    region: {REGION}\n    endpoint_url: {endpoint}\n    \
+         min_interval: 20ms\n{more}\n"
+    )
+}
+
+fn watching(endpoint: &str, more: &str) -> Launch {
+    lab::queuewatch!().config(config(endpoint, more))
+}
+
+fn info<'a>(scrape: &'a Scrape, queue: &str, label: &str) -> Option<&'a str> {
+    scrape.all("queue_info", &[("queue", queue)]).first().map(|sample| sample.label(label))
+}
+
+fn errors(scrape: &Scrape, kind: &str) -> f64 {
+    scrape.value("source_errors_total", &[("error", kind)]).unwrap_or(0.0)
+}
+
+const fn minutes(count: u64) -> std::time::Duration {
+    std::time::Duration::from_secs(count * 60)
+}
