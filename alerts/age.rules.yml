@@ -1,0 +1,166 @@
+# Message age against each queue's objective. A late queue pages unless it is getting better.
+groups:
+  - name: queuewatch-age
+    rules:
+      # Trends are kept from half the objective on. That leaves out nearly every queue, and the
+      # quiet time before a batch, which would make its drain look like a rise.
+      - record: queuewatch:aging:objective_seconds
+        expr: |
+          max by (cluster, namespace, system, source, queue) (queuewatch_objective_age_seconds / 2 < queuewatch_oldest_message_age_seconds) * 2
+
+      - record: queuewatch:aging:oldest_seconds
+        expr: |
+          max by (cluster, namespace, system, source, queue) (queuewatch_oldest_message_age_seconds > 0)
+          and queuewatch:aging:objective_seconds
+
+      - record: queuewatch:aging:backlog_messages
+        expr: |
+          max by (cluster, namespace, system, source, queue) (queuewatch_backlog_messages > 0)
+          and queuewatch:aging:objective_seconds
+
+      - record: queuewatch:aging:head_timestamp_seconds
+        expr: |
+          max by (cluster, namespace, system, source, queue) (queuewatch_oldest_message_timestamp_seconds)
+          and queuewatch:aging:objective_seconds
+
+      # SQS: nothing waits for a consumer, and the oldest message has had at most three visibility
+      # timeouts. One visible message more than in flight is within what the counts wobble by.
+      - record: queuewatch:aging:invisible
+        expr: |
+          (
+            queuewatch:aging:oldest_seconds
+            < 3 * max by (cluster, namespace, system, source, queue) (queuewatch_lock_duration_seconds{system="sqs"} > 60)
+          )
+          and queuewatch:aging:backlog_messages
+            <= max by (cluster, namespace, system, source, queue) (queuewatch_in_flight_messages > 0)
+
+      - record: queuewatch:late:seconds
+        expr: queuewatch:aging:oldest_seconds > queuewatch:aging:objective_seconds
+
+      # Either age has fallen by more than SQS's minute of jitter, or the backlog is draining, as
+      # that of a batch does while its age still rises. Draining is: down by more than a wobble,
+      # fast enough to empty within 6 hours, and at about its lowest, which noise seldom is.
+      - record: queuewatch:late:improving
+        expr: |
+          (
+            queuewatch:late:seconds < max_over_time(queuewatch:aging:oldest_seconds[10m]) - 60
+            and queuewatch:late:seconds < max_over_time(queuewatch:aging:oldest_seconds[4m])
+          )
+          or (
+            queuewatch:late:seconds
+            and queuewatch:aging:backlog_messages <= max_over_time(queuewatch:aging:backlog_messages[10m]) - 3
+            and queuewatch:aging:backlog_messages * (1 + 4 / 360) < max_over_time(queuewatch:aging:backlog_messages[4m])
+            and queuewatch:aging:backlog_messages
+              <= 0.8 * min_over_time(queuewatch:aging:backlog_messages[4m]) + 0.21 * max_over_time(queuewatch:aging:backlog_messages[4m])
+          )
+
+      # One state for each late queue: the first that applies.
+      - record: queuewatch:late:state
+        expr: |
+          label_replace(
+            queuewatch:late:seconds > 7 * 86400
+            or (queuewatch:late:seconds and queuewatch:expiry:habitual),
+            "state", "abandoned", "", "")
+          or ignoring (state) label_replace(queuewatch:late:improving, "state", "catching up", "", "")
+          or ignoring (state) label_replace(
+            queuewatch:late:seconds and max_over_time(queuewatch:aging:invisible[3m])
+            unless (queuewatch:aging:backlog_messages >= 10 and ignoring (pile) queuewatch:pile:growing{pile="aging"}),
+            "state", "waiting out a visibility timeout", "", "")
+          or ignoring (state) label_replace(
+            (
+              queuewatch:late:seconds
+              and (
+                queuewatch:aging:head_timestamp_seconds{system!="sqs"} - min_over_time(queuewatch:aging:head_timestamp_seconds[4m]) > 5
+                or queuewatch:aging:head_timestamp_seconds - min_over_time(queuewatch:aging:head_timestamp_seconds[10m]) > 90
+                  and queuewatch:late:seconds{system="sqs"}
+              )
+            ),
+            "state", "falling behind", "", "")
+          or ignoring (state) label_replace(queuewatch:late:seconds, "state", "stalled", "", "")
+
+      - record: queuewatch:late:info
+        expr: |
+          group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
+            topk by (cluster, namespace, system, source, queue) (1,
+              queuewatch_queue_info and on (cluster, namespace, system, source, queue) queuewatch:late:seconds
+            )
+          )
+
+      # Two guards. It has been late for 2 minutes, which SQS's delayed age has been already. And
+      # it has been watched for long enough to show a trend, or was overdue before a gap.
+      - record: queuewatch:late:overdue_seconds
+        expr: |
+          max without (state) (queuewatch:late:state{state=~"stalled|falling behind"})
+          and (
+            queuewatch:late:seconds{system="sqs"}
+            or queuewatch:late:seconds > queuewatch:aging:objective_seconds + 120
+            or last_over_time(queuewatch:late:seconds[2m] offset 2m)
+          )
+          and (
+            last_over_time(queuewatch:aging:oldest_seconds[1m] offset 3m)
+            or (changes(queuewatch:aging:oldest_seconds[4m]) >= 2 and last_over_time(queuewatch:aging:oldest_seconds[2m] offset 1m))
+            or last_over_time(queuewatch:late:overdue_seconds[7m])
+          )
+
+      - alert: QueuewatchBacklogOverdue
+        expr: |
+          queuewatch:late:overdue_seconds{system!="outbox"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts="page"}
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: &late-summary >-
+            Messages are past their age objective
+            {{- range printf "queuewatch:late:state{cluster=%q,namespace=%q,source=%q,queue=%q}" $labels.cluster $labels.namespace $labels.source $labels.queue | query | sortByLabel "state" }},
+            and the {{ if eq $labels.system "outbox" }}table{{ else }}queue{{ end }} is {{ .Labels.state }}
+            {{- end }}.
+          description: &late-description The oldest message in {{ $labels.queue }} on {{ $labels.source }} has waited {{ $value | humanizeDuration }}.
+          first_step: Check that the consumer is running, then read its log.
+          runbook_url: docs/runbooks/QueuewatchBacklogOverdue.md
+
+      - alert: QueuewatchOutboxOverdue
+        expr: |
+          queuewatch:late:overdue_seconds{system="outbox"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts="page"}
+        keep_firing_for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: *late-summary
+          description: *late-description
+          first_step: Check that the dispatcher is running and can reach its broker.
+          runbook_url: docs/runbooks/QueuewatchOutboxOverdue.md
+
+      # Late, and either not so as to page, or on a queue that never pages.
+      - alert: QueuewatchBacklogLate
+        expr: |
+          max without (state) (
+            queuewatch:late:state{state=~"catching up|waiting.*"}
+            and ignoring (state) last_over_time(queuewatch:late:seconds[2m] offset 2m)
+          )
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts!="off"}
+          or
+          queuewatch:late:overdue_seconds
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts="ticket"}
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: *late-summary
+          description: *late-description
+          first_step: Check whether it will clear in time. If this is routine, raise the queue's max_age.
+          runbook_url: docs/runbooks/QueuewatchBacklogLate.md
+
+      - alert: QueuewatchBacklogAbandoned
+        expr: |
+          max without (state) (queuewatch:late:state{state="abandoned"})
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts!="off"}
+        keep_firing_for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A backlog has been left for over 7 days, or is left to expire.
+          description: *late-description
+          first_step: Find out whether anything should consume it. Until it is cleared, its age hides newer delays.
+          runbook_url: docs/runbooks/QueuewatchBacklogAbandoned.md
