@@ -87,7 +87,7 @@ impl Launch {
 }
 
 /// From the log line that announces it, in either log format.
-fn listening_address(log: &str) -> Option<String> {
+pub fn listening_address(log: &str) -> Option<String> {
     let line = log
         .split_inclusive('\n')
         .find(|line| line.contains("listening") && line.ends_with('\n'))?;

@@ -10,6 +10,7 @@ pub mod http;
 pub mod moto;
 pub mod process;
 pub mod prometheus;
+pub mod proxy;
 pub mod samples;
 pub mod scrape;
 pub mod servicebus;
