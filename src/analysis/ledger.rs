@@ -8,7 +8,7 @@ use super::queue::{DetailState, Freshness, QueueState};
 use super::routes::Routes;
 use crate::config::{Common, QueueEntries};
 use crate::model::{
-    Counts, Kind, Name, Now, Policy, QueueReport, Reading, SourceError, SourceReport, Usage,
+    Counts, Kind, Name, Now, Policy, QueueReport, Reading, SourceError, SourceReport, System, Usage,
 };
 
 /// How far a broker's clock may trail ours when it dates a queue that an earlier refresh did not see.
@@ -162,6 +162,7 @@ impl Ledger {
     fn report_queue(&self, name: &Name, queue: &QueueState, freshness: Freshness) -> QueueReport {
         let mut report = queue.report(name, freshness);
         report.owner = self.own_owner(name).or_else(|| self.inherited_owner(name, queue.kind));
+        report.trend = queue.history.trend(self.common.system == System::Sqs, freshness.now);
         report.routes = self.routes.targets_of(name);
         report.findings =
             queue.last_counts().map(|counts| counts.findings.clone()).unwrap_or_default();

@@ -2,9 +2,11 @@
 //! audit and the verdict. Nothing here does I/O or reads a clock.
 
 mod growth;
+mod history;
 mod ledger;
 mod names;
 mod queue;
 mod routes;
+pub mod verdict;
 
 pub use ledger::Ledger;

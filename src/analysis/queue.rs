@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::growth::Growth;
+use super::history::History;
 use crate::model::{
     Age, Counts, DeadLetterReport, Detail, DetailKind, ErrorKind, Flow, Kind, Name, NewDeadLetters,
     Percentiles, Policy, Quality, QueueReport, SourceError,
@@ -51,6 +52,7 @@ pub struct QueueState {
     pub refresh: u64,
     /// When it was made, if after start-up and its dead letters have not been read since.
     pub born: Option<Duration>,
+    pub history: History,
     details: Vec<(DetailKind, DetailState)>,
     growth: Option<Box<Growth>>,
     flow: Flow,
@@ -66,6 +68,7 @@ impl QueueState {
             error: None,
             refresh: 0,
             born: None,
+            history: History::default(),
             details: Vec::new(),
             growth: None,
             flow: Flow::default(),
@@ -99,6 +102,7 @@ impl QueueState {
     /// The queue was deleted and made again, so nothing read from the old one applies.
     pub fn recreated(&mut self, at: Duration) {
         self.details.clear();
+        self.history = History::default();
         self.born = Some(at);
     }
 
@@ -108,6 +112,12 @@ impl QueueState {
         }
         if let Some(depth) = counts.dead_letter_depth(self.kind) {
             self.observe_depth(depth, at);
+        }
+        if let Some(backlog) = counts.backlog.filter(|_| self.kind.has_backlog()) {
+            self.history.record_backlog(backlog, at);
+        }
+        if let Some(growth) = &self.growth {
+            self.history.record_recent_dead_letters(growth.recent(at), at);
         }
         self.counts = Some((Arc::new(counts), at));
         self.error = None;
@@ -122,6 +132,10 @@ impl QueueState {
                 Detail::Age(_) | Detail::Percentiles(_) | Detail::Breakdown(_),
                 ..,
             ) if self.last_counts().is_some_and(|counts| counts.backlog == Some(0)) => return,
+            DetailState::Read(Detail::Age(age), ..) => self.history.record_age(age),
+            DetailState::Read(Detail::Retries(tally), ..) => {
+                self.history.record_retrying(tally.iter().map(|(_, count)| count).sum());
+            }
             _ => {}
         }
         self.details.retain(|(known, _)| *known != kind);

@@ -34,7 +34,11 @@ enum Format {
     Json,
 }
 
-pub fn start(options: &Options) {
+pub fn start(options: &Options, serving: bool) {
+    // The other commands print what went wrong themselves, so only debugging adds to that.
+    if !serving && options.level <= Level::INFO {
+        return;
+    }
     // Libraries stay silent at every level: their logs hold headers, statements and reply bodies.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.level);
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);

@@ -1,8 +1,13 @@
 //! The command line.
 
+mod check;
+mod dlq;
 mod export;
+mod init;
 mod logging;
+mod reading;
 mod serve;
+mod status;
 mod terminal;
 
 use std::path::PathBuf;
@@ -10,9 +15,11 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::config::Config;
+use crate::config::{Config, ConfigError};
 use crate::model::Shard;
 
+/// The exit code when a command worked, and found something wrong.
+const UNHEALTHY: u8 = 1;
 /// The exit code when a command cannot do its work, as for a usage error.
 const FAILED: u8 = 2;
 
@@ -25,11 +32,11 @@ type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Sources")]
     sources: Sources,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Serving")]
     web: serve::Options,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Logging")]
     log: logging::Options,
 }
 
@@ -56,16 +63,28 @@ struct Sources {
     shard: Shard,
 }
 
+impl Sources {
+    fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(self.config_file.as_deref())
+    }
+}
+
 #[derive(Subcommand)]
 enum Command {
     /// Serve /metrics and the status page (the default)
     Serve,
-    /// Validate the configuration
-    Check {
-        /// Only validate; contact no source
-        #[arg(long)]
-        offline: bool,
-    },
+    /// Read once and print the queues, worst first
+    #[command(after_help = "Exit code: 0 healthy, 1 unhealthy, 2 unreadable or unknown.")]
+    Status(status::Options),
+    /// Validate the configuration, try each permission, and show audit findings and the cost
+    #[command(
+        after_help = "Exit code: 0 all is readable, 1 something is not, 2 invalid configuration."
+    )]
+    Check(check::Options),
+    /// Show a queue's dead letters by reason, without touching them
+    Dlq(dlq::Options),
+    /// Print a commented configuration for what it finds
+    Init(init::Options),
     /// Write out the rules, the dashboards or the configuration's schema
     #[command(subcommand)]
     Export(export::What),
@@ -75,27 +94,28 @@ enum Command {
 
 pub fn main() -> ExitCode {
     run(Cli::parse()).unwrap_or_else(|error| {
-        eprintln!("queuewatch: {error}");
+        terminal::complain(&error.to_string());
         ExitCode::from(FAILED)
     })
 }
 
 fn run(cli: Cli) -> Outcome {
-    logging::start(&cli.log);
+    let command = cli.command.unwrap_or(Command::Serve);
+    logging::start(&cli.log, matches!(command, Command::Serve));
     // One thread does all the reading: it is mostly waiting, and more threads only cost CPU and memory.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(4)
         .build()?;
     let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
-        match cli.command.unwrap_or(Command::Serve) {
+        match command {
             Command::Serve => serve::run(cli.sources, cli.web).await,
-            Command::Check { .. } => {
-                let config = Config::load(cli.sources.config_file.as_deref())?;
-                crate::web::Security::load(cli.web.web_config_file.as_deref())?;
-                println!("The configuration is valid. Sources: {}.", config.sources.len());
-                Ok(ExitCode::SUCCESS)
+            Command::Status(options) => status::run(cli.sources, options).await,
+            Command::Check(options) => {
+                check::run(cli.sources, cli.web.web_config_file.as_deref(), options).await
             }
+            Command::Dlq(options) => dlq::run(cli.sources, options).await,
+            Command::Init(options) => init::run(options).await,
             Command::Export(what) => export::run(what),
             Command::Completions { shell } => completions(shell),
         }

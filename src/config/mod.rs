@@ -25,7 +25,7 @@ pub use queues::{QueueEntries, QueueEntry};
 pub use secret::{Secret, SecretText};
 pub use source::{Common, SourceConfig, SystemConfig, SystemSettings};
 pub use value::{FromText, Glob, Setting, SourceName};
-pub use variables::variable;
+pub use variables::{Described, assume_variable, describe_variables, variable};
 pub use yaml::{Located, parse_yaml, read_text};
 
 use crate::model::Shard;
@@ -76,7 +76,8 @@ impl Config {
     pub fn load(path: Option<&Path>) -> Result<Self, ConfigError> {
         match path {
             Some(path) => Self::parse(&Self::read(path)?, path),
-            None => variables::load()
+            None => describe_variables()
+                .map(|described| described.config)
                 .map_err(|message| ConfigError { place: "environment".into(), message }),
         }
     }

@@ -1,5 +1,7 @@
 //! Environment variables: inside a file, and in place of one.
 
+use std::cell::RefCell;
+
 use serde_json::{Map, Value};
 
 use super::{Config, QueueEntries, SourceConfig, SystemSettings, outbox, servicebus, sqs};
@@ -13,9 +15,19 @@ const QUEUE_VARIABLES: [(&str, &str); 5] = [
     ("QUEUEWATCH_ALERTS", "alerts"),
 ];
 
+thread_local! {
+    static ASSUMED: RefCell<Vec<(&'static str, String)>> = RefCell::default();
+}
+
+/// Goes on as if the variable had this value, which `init` takes as an argument.
+pub fn assume_variable(name: &'static str, value: String) {
+    ASSUMED.with_borrow_mut(|assumed| assumed.push((name, value)));
+}
+
 /// A variable's value. An empty one counts as unset, as Compose and Helm leave them so.
 pub fn variable(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok()?;
+    let assumed = ASSUMED.with_borrow(|all| all.iter().find(|(known, _)| *known == name).cloned());
+    let value = assumed.map(|(_, value)| value).or_else(|| std::env::var(name).ok())?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
@@ -51,19 +63,30 @@ pub(super) fn expand(
     Ok(expanded + rest)
 }
 
-/// The configuration that variables alone describe.
-pub(super) fn load() -> Result<Config, String> {
+/// The configuration that variables alone describe, and how it would stand in a file.
+pub struct Described {
+    pub config: Config,
+    /// In the order of `config.sources`.
+    pub sources: Vec<Value>,
+    /// The keys of an entry that matches every queue.
+    pub queue_keys: Vec<(&'static str, String)>,
+}
+
+pub fn describe_variables() -> Result<Described, String> {
     let found = [
         source::<servicebus::Settings>()?,
         source::<sqs::Settings>()?,
         source::<outbox::Settings>()?,
     ];
     let mut sources: Vec<SourceConfig> = Vec::new();
-    for mut source in found.into_iter().flatten() {
+    let mut written = Vec::new();
+    for (mut source, mut keys) in found.into_iter().flatten() {
         // A namespace and a database are often both named after the application.
         if sources.iter().any(|other| other.common.name == source.common.name) {
             source.common.name = format!("{}-{}", source.common.name, source.common.system).into();
         }
+        keys["name"] = (*source.common.name).into();
+        written.push(keys);
         sources.push(source);
     }
     if sources.is_empty() {
@@ -82,10 +105,12 @@ pub(super) fn load() -> Result<Config, String> {
             serde_json::from_value(entry.into()).map_err(|error| format!("{name}: {error}"))
         },
     );
-    Ok(Config { sources, queues: QueueEntries(entries.collect::<Result<_, _>>()?) })
+    let config = Config { sources, queues: QueueEntries(entries.collect::<Result<_, _>>()?) };
+    let queue_keys = QUEUE_VARIABLES.iter().filter_map(|(name, key)| Some((*key, variable(name)?)));
+    Ok(Described { config, sources: written, queue_keys: queue_keys.collect() })
 }
 
-fn source<S: SystemSettings>() -> Result<Option<SourceConfig>, String> {
+fn source<S: SystemSettings>() -> Result<Option<(SourceConfig, Value)>, String> {
     let Some(mut source) = S::from_variables()? else { return Ok(None) };
     for (name, key) in [("QUEUEWATCH_INCLUDE", "include"), ("QUEUEWATCH_EXCLUDE", "exclude")] {
         if let Some(list) = variable(name) {
@@ -95,8 +120,8 @@ fn source<S: SystemSettings>() -> Result<Option<SourceConfig>, String> {
             source[key] = globs;
         }
     }
-    let settings: S = serde_json::from_value(source).map_err(|error| error.to_string())?;
-    SourceConfig::new(settings).map(Some)
+    let settings: S = serde_json::from_value(source.clone()).map_err(|error| error.to_string())?;
+    Ok(Some((SourceConfig::new(settings)?, source)))
 }
 
 #[cfg(test)]

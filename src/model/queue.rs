@@ -71,3 +71,24 @@ pub struct Finding {
     pub consequence: Cow<'static, str>,
     pub fix: Cow<'static, str>,
 }
+
+label_values! {
+    /// How a queue stands, worst first.
+    State {
+        /// A person is needed now.
+        Page = "page",
+        /// A person is needed, and it can wait for the morning.
+        Ticket = "ticket",
+        /// A figure that the verdict needs could not be read.
+        Unknown = "unknown",
+        Ok = "ok",
+        /// It has `alerts: off`.
+        Off = "off",
+    }
+}
+
+impl State {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|state| state.as_str() == name)
+    }
+}

@@ -108,6 +108,7 @@ pub struct QueueReport {
     /// Totals since start-up.
     pub flow: Flow,
     pub slot: Option<Slot>,
+    pub trend: Trend,
 
     pub dead_letters: DeadLetterReport,
     /// The queues that take this one's dead letters.
@@ -115,6 +116,40 @@ pub struct QueueReport {
     /// Empty while the queue is not up.
     pub settings: Settings,
     pub findings: Vec<Finding>,
+}
+
+impl QueueReport {
+    /// Why a detail could not be read.
+    pub fn failure(&self, detail: DetailKind) -> Option<&SourceError> {
+        self.details.iter().find(|(kind, _)| *kind == detail)?.1.as_ref().err()
+    }
+}
+
+/// What this process has seen a queue do. Prometheus has its own history, so this is no metric.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trend {
+    /// How long it has been seen with a backlog.
+    pub waiting_for: Duration,
+    pub seen_empty: bool,
+    /// By how much, and in what time.
+    pub backlog_change: Option<(i64, Duration)>,
+    pub progress: Option<Progress>,
+    /// It has kept growing for a quarter of an hour.
+    pub backlog_growing: bool,
+    pub retries_growing: bool,
+    /// It was losing messages when first watched, or has been for an hour.
+    pub expires_habitually: bool,
+    /// New dead letters in 10 minutes, as each of the last two hours had them.
+    pub usual_dead_letters: u64,
+}
+
+label_values! {
+    /// What the oldest message of a backlog does.
+    Progress {
+        Stalled = "stalled",
+        FallingBehind = "falling behind",
+        CatchingUp = "catching up",
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

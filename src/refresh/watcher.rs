@@ -111,6 +111,16 @@ impl Watcher {
                 self.spawn(self.clone().read_counts());
             }
         }
+        self.idle().await;
+    }
+
+    /// Gives the details another turn without waiting for an interval, for a one-off command.
+    pub async fn refresh_details(self: &Rc<Self>) {
+        self.want_details();
+        self.idle().await;
+    }
+
+    async fn idle(&self) {
         self.activity.subscribe().wait_for(|now| !now.counting && !now.detailing).await.ok();
     }
 
@@ -125,11 +135,16 @@ impl Watcher {
         });
     }
 
-    async fn read_counts(self: Rc<Self>) {
+    /// Reads the counts and nothing else. Only a one-off command calls it in place of `refresh`.
+    pub async fn count(&self) {
         self.ledger.borrow_mut().begin_refresh(self.clock.now());
-        let outcome = self.survive(self.meter.supervise(self.source.read_counts(&*self))).await;
+        let outcome = self.survive(self.meter.supervise(self.source.read_counts(self))).await;
         self.ledger.borrow_mut().end_refresh(outcome.flatten(), self.clock.now());
         self.log_health();
+    }
+
+    async fn read_counts(self: Rc<Self>) {
+        self.count().await;
         self.want_details();
         self.finish(|activity| activity.counting = false);
     }

@@ -5,6 +5,7 @@ mod routes;
 mod scrape;
 mod security;
 mod server;
+mod status;
 
 pub use routes::Site;
 pub use security::Security;

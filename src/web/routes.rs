@@ -5,7 +5,7 @@ use hyper::header::{ALLOW, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue, VARY};
 use hyper::{HeaderMap, Method, StatusCode};
 
 use super::scrape::Bodies;
-use super::{Request, Response, negotiate};
+use super::{Request, Response, negotiate, status};
 use crate::refresh::{Fleet, Reloader};
 
 pub struct Site {
@@ -32,6 +32,10 @@ impl Site {
             return response;
         }
         match request.uri().path() {
+            "/" => {
+                self.refresh(request.headers()).await;
+                status::respond(&self.fleet.snapshot(), request.uri().query().unwrap_or_default())
+            }
             "/metrics" => self.metrics(request.headers()).await,
             // These never depend on a source: a restart would not mend it, and would lose the counters.
             "/-/healthy" => plain(StatusCode::OK, "queuewatch is healthy.\n"),

@@ -1,0 +1,53 @@
+// Replaces the live parts in place, which keeps the scroll position, open rows and typed text.
+const interval = document.body.dataset.refreshSeconds * 1000;
+const patience = 15000;
+const key = (details) => details.dataset.key ?? details.id;
+let timer;
+let running = false;
+
+function show(fresh) {
+  const open = new Set([...document.querySelectorAll("details[open]")].map(key));
+  for (const details of fresh.querySelectorAll("details")) details.open = open.has(key(details));
+  const focused = document.activeElement.closest("details");
+  const selection = getSelection();
+  for (const part of document.querySelectorAll("[data-live]")) {
+    // Someone is copying from it. It is dimmed, as it is no longer current.
+    const held = !selection.isCollapsed && part.contains(selection.anchorNode);
+    if (held) part.classList.add("held");
+    else part.replaceWith(fresh.getElementById(part.id) ?? part);
+  }
+  if (focused && !focused.isConnected) {
+    const again = [...document.querySelectorAll("details")].find((d) => key(d) === key(focused));
+    again?.firstElementChild.focus({ preventScroll: true });
+  }
+  document.title = fresh.title;
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  // A hidden tab must not keep spending the sources' budget.
+  if (document.hidden || running) return;
+  running = true;
+  let stale = false;
+  try {
+    // Spelt out, because fetch refuses an address that holds a password.
+    const address = location.origin + location.pathname + location.search;
+    const reply = await fetch(address, { signal: AbortSignal.timeout(patience) });
+    const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
+    // A proxy may answer with an error page or a sign-in form.
+    if (!fresh.getElementById("queues")) throw new Error("not the status page");
+    show(fresh);
+  } catch {
+    stale = true;
+    document.title = "Not answering · queuewatch";
+  }
+  document.getElementById("stale").hidden = !stale;
+  running = false;
+  timer = setTimeout(refresh, interval);
+}
+
+timer = setTimeout(refresh, interval);
+document.addEventListener("visibilitychange", refresh);
+for (const menu of document.querySelectorAll("select")) {
+  menu.addEventListener("change", () => menu.form.submit());
+}
