@@ -71,7 +71,7 @@ def _tiles() -> list[Panel]:
     shards = PROCESSES.raw("shards")
     release = "cluster, namespace, job"
     present = f"count by ({release}) (count by ({release}, shard) ({shards}))"
-    missing = f"max by ({release}) ({shards}) - {present}"
+    missing = f"min by ({release}) ({shards}) - {present}"
     return [
         shared.sources_down(),
         shared.unknown_queues(ALL_QUEUES),

@@ -7,7 +7,7 @@ from .consumers import DESTINATION, SILENT, Consumers
 from .page import Line, filters, page
 from .panels import Panel, Query, across_queues, graph, tile, top_queues
 from .promql import ALL_QUEUES, QUEUE, TOP, count
-from .style import COUNT, GOOD, NOTE, PER_MINUTE, PLAIN, SHARE, WARN
+from .style import COUNT, NOTE, PER_MINUTE, PLAIN, SHARE, WARN
 
 OUTBOXES = ALL_QUEUES.where('system="outbox"')
 BROKERS = ALL_QUEUES.where('system!="outbox"')
@@ -31,6 +31,18 @@ def _paging(title: str, description: str, ranks: str, needs: str) -> Panel:
 def _tiles() -> list[Panel]:
     each = ALL_QUEUES.of_any_owner()
     return [
+        tile(
+            "Need a person now",
+            "Queues in any red state, which includes every queue with a page firing. Good is 0. "
+            "Start at the top of the table.",
+            count(
+                f"{states.rank(ALL_QUEUES)} >= {states.PAGE}",
+                known=f"{ALL_QUEUES.value('queue_up')} == 1",
+            ),
+            COUNT,
+            steps=shared.ANY_IS_BAD,
+            loud=True,
+        ),
         _paging(
             "Overdue",
             "Queues past their age objective that are stalled or still falling behind. Good is "
@@ -49,26 +61,13 @@ def _tiles() -> list[Panel]:
         _paging(
             "Loss ahead",
             "Queues that are nearly full, disabled with a backlog or about to expire messages, "
-            "and lost replication slots. Good is 0. Act on these first: drain the queue, or "
+            "and slots that are lost or unread. Good is 0. Act on these first: drain the queue, or "
             "raise the limit.",
             states.losing(each),
             "backlog_messages",
         ),
         shared.sources_down(),
         shared.unknown_queues(ALL_QUEUES),
-        tile(
-            "Can wait",
-            "Queues for working hours: a few new dead letters, overdue but catching up, "
-            "abandoned, disabled, an inactive slot, or set to `alerts: ticket`. Good is 0. Pass "
-            "the table's orange rows to their owners.",
-            count(
-                f"{states.rank(ALL_QUEUES)} >= {states.TICKET} < {states.BLIND}",
-                known=f"{ALL_QUEUES.value('queue_up')} == 1",
-            ),
-            COUNT,
-            steps=(GOOD, (1, WARN)),
-            loud=True,
-        ),
     ]
 
 

@@ -371,7 +371,7 @@ def _firing() -> AnnotationQuery:
         *chosen("cluster", "namespace"),
         'source="$source"',
         'queue="$queue"',
-        'alertstate="firing"',
+        *states.FIRING,
         'severity="critical"',
     )
     annotation = AnnotationQuery().name("Pages").datasource(DATASOURCE).enable(True)

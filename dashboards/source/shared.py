@@ -28,7 +28,7 @@ STATES_HELP = (
     "Red needs a person now, purple cannot be read, orange can wait for working hours. "
     "Past its age objective, a queue is **Stalled** if its oldest message has not changed in "
     "5 minutes, **Catching up** if age or backlog is falling, **Abandoned** after 7 days, and "
-    "otherwise **Falling behind**. **Blocked** is a backlog in a disabled entity."
+    "otherwise **Falling behind**."
 )
 WITHOUT_BACKLOG = 'kind=~"topic|dead_letter_queue|replication_slot"'
 INEXACT = "a bound or an estimate"

@@ -1,9 +1,24 @@
-"""One state for each queue and source, from raw metrics, so that no rule has to be loaded."""
+"""One state for each queue and source.
+
+Raw metrics are enough. Where the rules are loaded their finer judgement wins, so that a dashboard
+does not contradict the page that led to it.
+"""
 
 from collections.abc import Iterator
 from enum import IntEnum
 
-from .promql import PROCESS, SOURCE, TARGETS, TREND, Metrics, Queues, constant, first, selector
+from .promql import (
+    PROCESS,
+    SOURCE,
+    TARGETS,
+    TREND,
+    Metrics,
+    Queues,
+    chosen,
+    constant,
+    first,
+    selector,
+)
 from .style import BAD, GOOD, MUTED, NOTE, UNKNOWN, WARN, Meaning
 
 ABANDONED_SECONDS = 7 * 24 * 3600
@@ -19,25 +34,39 @@ DIVISORS = {"page": 1000, "ticket": PAGE - TICKET, "off": TICKET}
 class State(IntEnum):
     OK = 0
     HOLDS_DEAD_LETTERS = 1
-    ABANDONED = TICKET + 2
-    DISABLED = TICKET + 3
-    SLOT_INACTIVE = TICKET + 4
-    NEW_DEAD_LETTERS = TICKET + 5
-    CATCHING_UP = TICKET + 6
-    AGE_UNKNOWN = BLIND + 7
-    UNREADABLE = BLIND + 8
-    FALLING_BEHIND = PAGE + 9
-    STALLED = PAGE + 10
-    DEAD_LETTER_SURGE = PAGE + 11
-    NEARLY_FULL = PAGE + 12
-    ABOUT_TO_EXPIRE = PAGE + 13
-    BLOCKED = PAGE + 14
-    SLOT_LOST = PAGE + 15
+    NOT_ACTIVE = 2
+    TICKET_FIRING = TICKET + 3
+    ABANDONED = TICKET + 4
+    AWAITING_VISIBILITY = TICKET + 5
+    RETRIES_GROWING = TICKET + 6
+    NEW_DEAD_LETTERS = TICKET + 7
+    CATCHING_UP = TICKET + 8
+    AGE_UNKNOWN = BLIND + 9
+    UNREADABLE = BLIND + 10
+    PAGE_FIRING = PAGE + 11
+    SLOT_INACTIVE = PAGE + 12
+    FALLING_BEHIND = PAGE + 13
+    STALLED = PAGE + 14
+    DEAD_LETTER_SURGE = PAGE + 15
+    DISABLED = PAGE + 16
+    NEARLY_FULL = PAGE + 17
+    ABOUT_TO_EXPIRE = PAGE + 18
+    SLOT_LOST = PAGE + 19
 
     @property
     def text(self) -> str:
         words = self.name.replace("_", " ").capitalize().replace("Dead letter ", "Dead-letter ")
         return "OK" if self is State.OK else words
+
+
+RULES_TRENDS = {
+    "abandoned": State.ABANDONED,
+    "catching up": State.CATCHING_UP,
+    "waiting out a visibility timeout": State.AWAITING_VISIBILITY,
+    "falling behind": State.FALLING_BEHIND,
+    "stalled": State.STALLED,
+}
+FIRING = ('alertname=~"Queuewatch.+"', 'alertstate="firing"')
 
 
 def meanings() -> Iterator[Meaning]:
@@ -68,6 +97,16 @@ def share_of_objective(queues: Queues) -> str:
     return queues.once(f"{age} / {objective}")
 
 
+def _from_rules(name: str, *matchers: str) -> str:
+    """What the rules have found. It is empty where they are not loaded."""
+    return f"max by ({QUEUE}) ({selector(name, *chosen('cluster', 'namespace'), *matchers)})"
+
+
+def _firing(severity: str, state: State) -> str:
+    alerts = _from_rules("ALERTS", *FIRING, f'severity="{severity}"')
+    return constant(alerts, state)
+
+
 def overdue(queues: Queues) -> str:
     """The rank of each queue that is past its age objective."""
     age = queues.raw("oldest_message_age_seconds")
@@ -77,10 +116,14 @@ def overdue(queues: Queues) -> str:
     clearing = f"predict_linear({backlog}[{TREND}], 6 * 3600) < 0"
     younger = f"deriv({age}[{TREND}]) < 0"
     trend = first(
+        *(
+            constant(_from_rules("queuewatch:late:state", f'state="{words}"'), state)
+            for words, state in RULES_TRENDS.items()
+        ),
         constant(queues.once(f"{age} > {ABANDONED_SECONDS}"), State.ABANDONED),
         constant(queues.once(f"{clearing} or {younger}"), State.CATCHING_UP),
-        constant(f"{queues.once(f'deriv({head}[{TREND}])')} < 0.1", State.STALLED),
-        constant(queues.once(f"{age} > 0"), State.FALLING_BEHIND),
+        constant(queues.once(f"deriv({head}[{TREND}]) > 0.1"), State.FALLING_BEHIND),
+        constant(queues.once(f"{age} > 0"), State.STALLED),
     )
     return f"({_fraction(f'{share_of_objective(queues)} > 1')} + {trend})"
 
@@ -88,7 +131,12 @@ def overdue(queues: Queues) -> str:
 def surging(queues: Queues) -> str:
     recent = queues.raw("dead_lettered_recent_messages")
     surge = queues.raw("objective_dead_letter_surge")
-    return _ranked(State.DEAD_LETTER_SURGE, queues.once(f"({recent} > 0) / {surge} >= 1"))
+    usual = (
+        f"{_from_rules('queuewatch:dead_letters:usual10m')} > 0 "
+        f"unless {_from_rules('queuewatch:dead_letters:unusual10m')}"
+    )
+    share = queues.once(f"({recent} > 0) / {surge} >= 1")
+    return _ranked(State.DEAD_LETTER_SURGE, f"{share} unless ({usual})")
 
 
 def losing(queues: Queues) -> str:
@@ -100,14 +148,29 @@ def losing(queues: Queues) -> str:
             ("in_flight_messages", "in_flight_limit_messages"),
         ]
     ]
-    expiring = f"{queues.raw('expiry_timestamp_seconds')} < time() + {EXPIRY_HORIZON_SECONDS}"
-    blocked = f"{queues.raw('backlog_messages')} > 0 and ignoring (status) "
+    # Half of the message's life must be used, or a short life would always count.
+    left = f"{queues.raw('expiry_timestamp_seconds')} - time() < {EXPIRY_HORIZON_SECONDS}"
+    expiring = queues.once(f"({left}) < {queues.raw('oldest_message_age_seconds')}")
+    habitual = _from_rules("queuewatch:expiry:habitual")
+    disabled = queues.raw("queue_status", 'status=~"(?i)(receive_?)?disabled"')
+    blocked = f"{queues.raw('backlog_messages')} > 0 and ignoring (status) {disabled}"
     return first(
         constant(queues.once(f"{queues.raw('replication_slot_lost')} == 1"), State.SLOT_LOST),
-        _ranked(State.BLOCKED, queues.once(blocked + queues.raw("queue_status"))),
-        constant(queues.once(expiring), State.ABOUT_TO_EXPIRE),
+        constant(f"{expiring} unless {habitual}", State.ABOUT_TO_EXPIRE),
         _ranked(State.NEARLY_FULL, queues.once(" or ".join(shares))),
+        _ranked(State.DISABLED, queues.once(blocked)),
+        constant(f"{queues.value('replication_slot_active')} == 0", State.SLOT_INACTIVE),
     )
+
+
+def _retries_growing(queues: Queues) -> str:
+    """By a tenth in 5 minutes, from a number that is more than chance."""
+    retrying = queues.raw("retrying_messages")
+    now, before = (
+        queues.once(f"sum without (attempt) ({series})")
+        for series in (retrying, f"{retrying} offset {TREND}")
+    )
+    return _ranked(State.RETRIES_GROWING, f"{now} >= 10 unless {now} < 1.1 * {before}")
 
 
 def blind(queues: Queues) -> str:
@@ -130,10 +193,12 @@ def rank(queues: Queues) -> str:
         losing(each),
         surging(each),
         overdue(each),
+        _firing("critical", State.PAGE_FIRING),
         blind(each),
         _ranked(State.NEW_DEAD_LETTERS, positive("dead_lettered_recent_messages")),
-        f"({each.value('replication_slot_active')} == 0) + {State.SLOT_INACTIVE:d}",
-        constant(each.value("queue_status"), State.DISABLED),
+        _retries_growing(each),
+        _firing("warning", State.TICKET_FIRING),
+        constant(each.value("queue_status"), State.NOT_ACTIVE),
         _ranked(State.HOLDS_DEAD_LETTERS, positive("dead_letter_messages")),
         _fraction(positive("oldest_message_age_seconds")),
         constant(each.value("queue_up"), State.OK),

@@ -5,7 +5,10 @@
 pub mod alertmanager;
 pub mod entra;
 pub mod exporter;
+pub mod fleet;
 pub mod golden;
+pub mod grafana;
+pub mod history;
 pub mod http;
 pub mod moto;
 pub mod process;

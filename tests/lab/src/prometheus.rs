@@ -21,6 +21,15 @@ impl Prometheus {
 
     /// Starts another build of the program, or one with prepared data.
     pub async fn start_with(program: &str, config: &Value, data: Option<&Path>) -> Self {
+        Self::start_with_flags(program, config, data, &[]).await
+    }
+
+    pub async fn start_with_flags(
+        program: &str,
+        config: &Value,
+        data: Option<&Path>,
+        flags: &[&str],
+    ) -> Self {
         let folder = process::scratch();
         std::fs::write(folder.path().join("prometheus.yml"), config.to_string())
             .expect("write the configuration");
@@ -31,7 +40,7 @@ impl Prometheus {
             "--web.listen-address",
             &address,
         ]);
-        command.arg("--storage.tsdb.path").arg(data.unwrap_or("data".as_ref()));
+        command.arg("--storage.tsdb.path").arg(data.unwrap_or("data".as_ref())).args(flags);
         let mut server = Server::spawn(command, folder);
         let url = format!("http://{address}");
         server.ready(async |_| http::get(&format!("{url}/-/ready")).await).await;

@@ -37,9 +37,11 @@ macro_rules! benchmarks {
     };
 }
 
+mod dashboards;
 mod interfaces;
 
 benchmarks! {
+    dashboards,
     interfaces,
 }
 
