@@ -9,6 +9,7 @@ from enum import IntEnum
 
 from .promql import (
     PROCESS,
+    QUEUE,
     SOURCE,
     TARGETS,
     TREND,
