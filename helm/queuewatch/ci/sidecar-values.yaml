@@ -1,0 +1,5 @@
+# Goes with deploy/kubernetes/sidecar.yaml.
+sidecar:
+  enabled: true
+  podSelector:
+    app.kubernetes.io/name: orders
