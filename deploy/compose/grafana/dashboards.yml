@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: queuewatch
+    folder: queuewatch
+    type: file
+    options:
+      path: /etc/queuewatch/dashboards
