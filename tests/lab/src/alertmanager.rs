@@ -30,6 +30,11 @@ impl Alertmanager {
     /// Runs `alerts/alertmanager.yml` without its waits. Each receiver gains a webhook, Slack and
     /// PagerDuty are played by the same loopback server, and e-mail is left out.
     pub async fn start() -> Self {
+        Self::start_with(async |url| on_loopback(url)).await
+    }
+
+    /// Runs the configuration that `configure` makes for the loopback receiver's URL.
+    pub async fn start_with(configure: impl AsyncFnOnce(&str) -> Value) -> Self {
         let received = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&received);
         let receiver = http::serve(move |request| {
@@ -39,7 +44,7 @@ impl Alertmanager {
         });
 
         let folder = process::scratch();
-        let config = on_loopback(&receiver.url()).to_string();
+        let config = configure(&receiver.url()).await.to_string();
         std::fs::write(folder.path().join("alertmanager.yml"), config).expect("write the routes");
         let address = format!("127.0.0.1:{}", process::free_port());
         let mut command = process::command("prometheus-alertmanager");

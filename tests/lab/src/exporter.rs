@@ -76,9 +76,14 @@ impl Launch {
         process::run(command).await
     }
 
+    /// Starts the server without waiting for it.
+    pub fn spawn(self) -> Server {
+        Server::spawn(self.command, self.folder)
+    }
+
     /// Starts the server and waits until it listens.
     pub async fn serve(self) -> Exporter {
-        let mut server = Server::spawn(self.command, self.folder);
+        let mut server = self.spawn();
         let address = server
             .ready(async |server| listening_address(&server.log()).ok_or_else(String::new))
             .await;

@@ -39,10 +39,12 @@ macro_rules! benchmarks {
 
 mod dashboards;
 mod interfaces;
+mod shards;
 
 benchmarks! {
     dashboards,
     interfaces,
+    shards,
 }
 
 // One thread, so that the simulators leave a core to the exporter.
