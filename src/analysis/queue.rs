@@ -126,6 +126,8 @@ impl QueueState {
     pub fn record_detail(&mut self, kind: DetailKind, state: DetailState, at: Duration) {
         match &state {
             DetailState::Read(Detail::Flow(flow), ..) => self.add_flow(flow),
+            // Counters that nobody reads any more would pass for a rate of zero.
+            DetailState::Absent if kind == DetailKind::Flow => self.flow = Flow::default(),
             DetailState::Read(Detail::FailedRows(depth), ..) => self.observe_depth(*depth, at),
             // It was asked for before the queue was seen empty, so it describes messages that are gone.
             DetailState::Read(

@@ -38,7 +38,7 @@ pub struct Watcher {
     version: Rc<Cell<u64>>,
     /// What has been logged, so that a lasting fault is not logged on every refresh.
     logged_health: Cell<Option<(bool, Option<ErrorKind>)>>,
-    logged_details: RefCell<BTreeSet<(DetailKind, ErrorKind)>>,
+    logged_details: RefCell<BTreeSet<(Name, ErrorKind)>>,
 }
 
 impl Watcher {
@@ -202,8 +202,11 @@ impl Watcher {
 
     fn log_failure(&self, queue: &str, detail: Option<DetailKind>, failure: &SourceError) {
         let source = &*self.config.common.name;
-        let first = detail
-            .is_some_and(|detail| self.logged_details.borrow_mut().insert((detail, failure.kind)));
+        // One missing right can fail several details, and they share its fix.
+        let subject = |detail: DetailKind| failure.fix.clone().unwrap_or(detail.as_str().into());
+        let first = detail.is_some_and(|detail| {
+            self.logged_details.borrow_mut().insert((subject(detail), failure.kind))
+        });
         let (error, cause, fix) =
             (failure.kind.as_str(), &*failure.message, failure.fix.as_deref());
         let detail = detail.map(DetailKind::as_str);
