@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod clock;
+mod outbox;
 pub mod sqs;
 
 use std::rc::Rc;
@@ -81,6 +82,6 @@ pub fn open(config: &SourceConfig, context: Context) -> Box<dyn Source> {
 
         SystemConfig::Sqs(settings) => Box::new(sqs::Sqs::new(settings, context)),
 
-        SystemConfig::Outbox(_settings) => unreachable!(),
+        SystemConfig::Outbox(settings) => Box::new(outbox::Outbox::new(settings, context)),
     }
 }

@@ -1,0 +1,6 @@
+//! The real binary against real databases.
+
+#[macro_use]
+mod support;
+
+mod figures;
