@@ -4,3 +4,4 @@ mod configuration;
 mod ledger;
 mod reference;
 mod refresh;
+mod serving;
