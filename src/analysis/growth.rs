@@ -83,7 +83,7 @@ impl Growth {
         if rise > 0 && !unconfirmed {
             self.level = depth;
             self.unreported += rise;
-            self.add(rise, Vec::new(), at);
+            self.add(rise, Vec::new(), self.since, at);
         }
     }
 
@@ -101,14 +101,15 @@ impl Growth {
             self.since = at;
         }
         if new.count > 0 {
-            self.add(new.count - counted, new.reasons, at);
+            let since = new.over.map_or(self.since, |over| at.saturating_sub(over));
+            self.add(new.count - counted, new.reasons, since, at);
         }
     }
 
-    fn add(&mut self, count: u64, reasons: Tally, at: Duration) {
+    fn add(&mut self, count: u64, reasons: Tally, since: Duration, at: Duration) {
         self.total += count;
         self.arrivals.retain(|arrival| arrival.to + RECENT > at);
-        let from = if at.saturating_sub(self.since) > GAP { self.since } else { at };
+        let from = if at.saturating_sub(since) > GAP { since } else { at };
         self.arrivals.push_back(Arrival { from, to: at, count, reasons });
     }
 
@@ -155,7 +156,7 @@ mod tests {
     }
 
     fn seen(count: u64, held: Option<u64>) -> NewDeadLetters {
-        NewDeadLetters { count, reasons: vec![("Rejected".into(), count)], held }
+        NewDeadLetters { count, reasons: vec![("Rejected".into(), count)], held, over: None }
     }
 
     #[test]
@@ -211,6 +212,14 @@ mod tests {
         let mut growth = after(&[0, 4, 0, 0], true);
         growth.identify(seen(9, None), minutes(4));
         assert_eq!(growth.total(), 9);
+    }
+
+    #[test]
+    fn arrivals_that_come_to_light_late_are_spread_over_their_time() {
+        let mut growth = after(&[0; 101], true);
+        growth
+            .identify(NewDeadLetters { over: Some(minutes(100)), ..seen(20, None) }, minutes(100));
+        assert_eq!((growth.total(), growth.recent(minutes(100))), (20, 2));
     }
 
     #[test]

@@ -233,4 +233,6 @@ pub struct NewDeadLetters {
     pub reasons: Tally,
     /// The exact depth, when every dead letter is accounted for. Send it with a first scan too.
     pub held: Option<u64>,
+    /// The time over which they arrived, where that reaches back past the previous reading.
+    pub over: Option<Duration>,
 }

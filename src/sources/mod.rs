@@ -3,6 +3,7 @@
 pub mod budget;
 mod clock;
 mod outbox;
+mod servicebus;
 pub mod sqs;
 
 use std::rc::Rc;
@@ -78,7 +79,9 @@ pub struct Context {
 /// The list of systems.
 pub fn open(config: &SourceConfig, context: Context) -> Box<dyn Source> {
     match &config.system {
-        SystemConfig::ServiceBus(_settings) => unreachable!(),
+        SystemConfig::ServiceBus(settings) => {
+            Box::new(servicebus::ServiceBus::new(settings, context))
+        }
 
         SystemConfig::Sqs(settings) => Box::new(sqs::Sqs::new(settings, context)),
 

@@ -12,6 +12,7 @@ pub mod grafana;
 pub mod history;
 pub mod http;
 pub mod moto;
+pub mod mutate;
 pub mod process;
 pub mod prometheus;
 pub mod proxy;

@@ -157,6 +157,7 @@ impl FlowTracker {
             series.inherited = 0;
         }
         Some(NewDeadLetters {
+            over: None,
             count: deleted - old,
             reasons: Vec::new(),
             held: settled.then_some(0),
