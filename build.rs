@@ -17,7 +17,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (constant, folder, endings) in SHIPPED {
         println!("cargo::rerun-if-changed={folder}");
         let mut names = Vec::new();
-        for entry in fs::read_dir(folder).into_iter().flatten() {
+        for entry in fs::read_dir(folder)? {
             names.push(entry?.file_name().to_string_lossy().into_owned());
         }
         names.retain(|name| endings.iter().any(|ending| name.ends_with(ending)));

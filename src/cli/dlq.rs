@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::terminal::{self, BOLD, DIM, Row, Screen, Span};
 use super::{Outcome, Sources, reading};
-use crate::analysis::verdict::words;
+use crate::analysis::verdict::{Verdict, words};
 use crate::config::{Config, FromText, Glob, Setting};
 use crate::model::{DeadLetter, DeadLetterListing, DeadLetterQuery, Shard, SourceError, System};
 use crate::refresh::{Fleet, Watcher};
@@ -54,11 +54,12 @@ pub async fn run(sources: Sources, options: Options) -> Outcome {
     reading::keep_source(&mut config, &options.source)?;
     let (mut watcher, mut queue) = find(config.clone(), &options.queue).await?;
     let mut notes = Vec::new();
-    if let Some(target) = queue.counts.settings.dead_letter_queue.clone() {
-        notes.push(format!("Dead letters of {} go to {target}.", queue.queue));
+    if let Some(target) = queue.counts.settings.dead_letter_queue.clone()
+        && let Ok(found) = find(config, &target).await
+    {
+        notes.push(format!("The dead letters of {} go to {target}.", queue.queue));
         if queue.counts.dead_letter_depth(queue.kind).unwrap_or(0) == 0 {
-            (watcher, queue) =
-                find(config, &target).await.map_err(|error| format!("{} But {error}", notes[0]))?;
+            (watcher, queue) = found;
         }
     }
 
@@ -69,6 +70,9 @@ pub async fn run(sources: Sources, options: Options) -> Outcome {
     };
     let mut listing =
         list(&watcher, &queue, &query).await.map_err(|error| words::cause_and_fix(&error))?;
+    if listing.read == 0 && listing.held > Some(0) {
+        notes.extend(ages(&watcher, &queue).await);
+    }
     listing.notes.splice(..0, notes);
     listing.reasons.sort_by_key(|reason| std::cmp::Reverse(reason.count));
 
@@ -133,6 +137,22 @@ async fn list(
     let progress = |count| read.set(count);
     let listing = watcher.source().list_dead_letters(queue, query, &progress);
     reading::show_while(listing, bar, |bar| bar.set_position(read.get())).await
+}
+
+/// What is known of dead letters that cannot be listed.
+async fn ages(watcher: &Rc<Watcher>, wanted: &Wanted) -> Vec<String> {
+    reading::with_progress(watcher.refresh_details(), || "Reading their age".into()).await;
+    let source = watcher.report();
+    let Some(queue) = source.queues.iter().find(|queue| queue.name == wanted.queue) else {
+        return Vec::new();
+    };
+    let age = Verdict::new(&source, queue, Clock::system().now().unix).dead_letter_age();
+    let age = age.map_or("Their age is unknown.".into(), |age| format!("The oldest is {age} old."));
+    let expiry = queue.dead_letters.expires.map(words::time);
+    [age]
+        .into_iter()
+        .chain(expiry.map(|time| format!("The first may be deleted at {time}.")))
+        .collect()
 }
 
 fn screen(report: &Report, query: &DeadLetterQuery) -> Screen {

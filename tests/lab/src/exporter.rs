@@ -70,6 +70,11 @@ impl Launch {
         self
     }
 
+    /// The command and the folder that it needs, for a test that wires its outputs itself.
+    pub fn into_parts(self) -> (Command, TempDir) {
+        (self.command, self.folder)
+    }
+
     /// Runs a command to its end.
     pub async fn run(self, args: &[&str]) -> Output {
         let Self { command, folder: _folder } = self.args(args);

@@ -3,6 +3,7 @@
 //! Everything binds to loopback. Helpers panic when they fail, since their callers are tests.
 
 pub mod alertmanager;
+pub mod browser;
 pub mod databases;
 pub mod entra;
 pub mod exporter;
