@@ -25,7 +25,9 @@ const QUEUE_KEYS: [(&str, &str, &str); 5] = [
     ("alerts", "page", "or ticket (never page), or off"),
 ];
 
-const OWN_TABLE: &str = "\
+const OUTBOX_KEYS: &str = "\
+# Time columns that have no zone, and are not known to be UTC, need one:
+# timezone: UTC
 # Left out, this is every table that matches a preset. A table of your own is described so:
 # tables:
 #   - table: public.outbox_messages
@@ -159,7 +161,8 @@ fn source(file: &mut Screen, keys: &Value, common: &Common) {
         file.line(4, format!("# {key}: {example}  # {meaning}"));
     }
     if common.system == System::Outbox {
-        OWN_TABLE.lines().for_each(|line| file.line(4, line));
+        let skipped = if keys.get("timezone").is_some() { 2 } else { 0 };
+        OUTBOX_KEYS.lines().skip(skipped).for_each(|line| file.line(4, line));
     }
 }
 

@@ -115,8 +115,11 @@ impl Screen {
         trouble.fix.iter().for_each(|fix| self.fix(indent + 2, fix));
     }
 
+    /// A fix can be several statements. None is wrapped, so that each can be pasted.
     pub fn fix(&mut self, indent: usize, fix: &str) {
-        self.labelled(indent, Span::new("Fix:", BOLD), fix);
+        let mut lines = fix.lines();
+        self.labelled(indent, Span::new("Fix:", BOLD), lines.next().unwrap_or_default());
+        lines.for_each(|line| self.line(indent + "Fix: ".len(), line));
     }
 
     /// A row's notes start under its second column.

@@ -4,6 +4,7 @@ mod check;
 mod dlq;
 mod export;
 mod init;
+mod newcomer;
 mod page;
 mod status;
 mod verdict;
