@@ -23,6 +23,9 @@ pub struct Options {
     /// Only validate; contact no source
     #[arg(long)]
     offline: bool,
+    /// Name every queue, where a list would be cut short
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
     reading: reading::Options,
 }
@@ -54,12 +57,13 @@ pub async fn run(sources: Sources, web_config: Option<&Path>, options: Options) 
     for (source, inspection) in snapshot.sources.iter().zip(&inspections) {
         failed += u64::from(!access(&mut screen, source, inspection, snapshot.taken));
     }
-    audit(&mut screen, &snapshot);
+    let limit = |usual| if options.all { usize::MAX } else { usual };
+    audit(&mut screen, &snapshot, limit(EXAMPLES));
     // An entry may match a queue that another shard reads.
     if snapshot.sources.len() == configured {
         unused_entries(&mut screen, &entries, &snapshot);
     }
-    would_page(&mut screen, &snapshot);
+    would_page(&mut screen, &snapshot, limit(LISTED_QUEUES));
 
     screen.gap();
     let (state, result, code) = match failed {
@@ -119,7 +123,7 @@ fn estimate(cost: Cost) -> String {
 }
 
 /// Findings that read the same are shown once, since one template often made a thousand queues.
-fn audit(screen: &mut Screen, snapshot: &Snapshot) {
+fn audit(screen: &mut Screen, snapshot: &Snapshot, limit: usize) {
     let mut checks = BTreeMap::<&str, BTreeMap<_, Vec<String>>>::new();
     for source in &snapshot.sources {
         for queue in &source.queues {
@@ -135,19 +139,15 @@ fn audit(screen: &mut Screen, snapshot: &Snapshot) {
     }
     for (check, wordings) in checks {
         let label = || Span::new(format!("{check}:"), colour(State::Ticket));
-        for ((consequence, fix), queues) in wordings.iter().take(EXAMPLES) {
-            screen.labelled(2, label(), words::list(queues, EXAMPLES).unwrap_or_default());
+        for ((consequence, fix), queues) in wordings.iter().take(limit) {
+            screen.labelled(2, label(), words::list(queues, limit).unwrap_or_default());
             screen.line(4, consequence);
             screen.fix(4, fix);
         }
-        let rest: usize = wordings.values().skip(EXAMPLES).map(Vec::len).sum();
+        let rest: usize = wordings.values().skip(limit).map(Vec::len).sum();
         if rest > 0 {
             let rest = words::count(rest as u64);
-            screen.labelled(
-                2,
-                label(),
-                format!("{rest} more; see `queuewatch status --audit --json`"),
-            );
+            screen.labelled(2, label(), format!("{rest} more; --all shows them"));
         }
     }
 }
@@ -173,7 +173,7 @@ fn unused_entries(screen: &mut Screen, entries: &QueueEntries, snapshot: &Snapsh
 }
 
 /// Also those past their objective that would only open a ticket, so that none is a surprise.
-fn would_page(screen: &mut Screen, snapshot: &Snapshot) {
+fn would_page(screen: &mut Screen, snapshot: &Snapshot, limit: usize) {
     let mut queues = Overview::new(snapshot, &Filter::default()).queues;
     queues.retain(|verdict| match verdict.state {
         State::Ticket => verdict.share_of_objective() > Some(1.0),
@@ -182,15 +182,15 @@ fn would_page(screen: &mut Screen, snapshot: &Snapshot) {
     if !queues.is_empty() {
         heading(screen, "Already past an objective");
     }
-    for verdict in queues.iter().take(LISTED_QUEUES) {
+    for verdict in queues.iter().take(limit) {
         let outcome = if verdict.state == State::Page { "would page" } else { "ticket    " };
         let name = format!("{}/{}", verdict.source.name, verdict.queue.name);
         screen.labelled(2, Span::new(outcome, colour(verdict.state)), name);
         verdict.concerns.iter().for_each(|concern| screen.line(4, &concern.summary));
     }
-    if queues.len() > LISTED_QUEUES {
-        let rest = words::count((queues.len() - LISTED_QUEUES) as u64);
-        screen.line(2, format!("and {rest} more; see `queuewatch status --all`"));
+    if queues.len() > limit {
+        let rest = words::count((queues.len() - limit) as u64);
+        screen.line(2, format!("and {rest} more; --all shows them"));
     }
     if !queues.is_empty() {
         screen.line(

@@ -18,6 +18,8 @@ use crate::refresh::{Fleet, Watcher};
 use crate::sources::{Clock, Wanted};
 
 const DEFAULT_READ: u64 = 1000;
+/// A reason that holds an order number is different on every message.
+const SHOWN_REASONS: usize = 20;
 /// A description is often a whole stack trace. `--json` has all of it.
 const SHOWN_CHARS: usize = 300;
 
@@ -172,7 +174,7 @@ fn screen(report: &Report, query: &DeadLetterQuery) -> Screen {
     listing.notes.iter().for_each(|note| screen.line(0, note));
 
     if !listing.reasons.is_empty() {
-        let rows = listing.reasons.iter().map(|reason| Row {
+        let rows = listing.reasons.iter().take(SHOWN_REASONS).map(|reason| Row {
             cells: [
                 words::count(reason.count).into(),
                 time(reason.oldest),
@@ -185,6 +187,9 @@ fn screen(report: &Report, query: &DeadLetterQuery) -> Screen {
             [("COUNT", Right), ("OLDEST", Left), ("NEWEST", Left), ("REASON", Left)],
             rows.collect(),
         );
+    }
+    if let Some(more @ 1..) = listing.reasons.len().checked_sub(SHOWN_REASONS) {
+        screen.line(0, format!("--json has {}.", words::plural(more as u64, "rarer reason")));
     }
     if !listing.messages.is_empty() {
         let columns = [

@@ -12,8 +12,10 @@ use crate::config::{self, Common, Described};
 use crate::model::{Kind, Shard, Snapshot, SourceReport, System};
 
 const SERVICEBUS: &str = "SERVICEBUS_CONNECTION_STRING";
+const NAMESPACE: &str = "QUEUEWATCH_SERVICEBUS_NAMESPACE";
 const SQS: &str = "QUEUEWATCH_SQS_REGION";
 const OUTBOX: &str = "QUEUEWATCH_OUTBOX_URL";
+const SOURCES: [&str; 4] = [SERVICEBUS, NAMESPACE, SQS, OUTBOX];
 const LISTED_QUEUES: usize = 10;
 
 /// Each key of a `queues:` entry, with an example and its meaning.
@@ -36,7 +38,7 @@ const OUTBOX_KEYS: &str = "\
 
 #[derive(Args)]
 pub struct Options {
-    /// A Service Bus connection string, an AWS region or a database URL; one of each at most.
+    /// A Service Bus connection string or host, an AWS region or a database URL; one of each at most.
     /// Without any, the variables say what to watch, which keeps secrets out of the shell's history
     #[arg(value_name = "WHAT")]
     targets: Vec<String>,
@@ -61,17 +63,15 @@ pub async fn run(options: Options) -> Outcome {
     Ok(if whole { ExitCode::SUCCESS } else { ExitCode::from(UNHEALTHY) })
 }
 
-/// Arguments replace all three variables, so that one left in the shell adds no source.
+/// Arguments replace all these variables, so that one left in the shell adds no source.
 fn assume(targets: Vec<String>) -> Result<(), String> {
-    if targets.is_empty()
-        && [SERVICEBUS, SQS, OUTBOX].iter().all(|name| config::variable(name).is_none())
-    {
+    if targets.is_empty() && SOURCES.iter().all(|name| config::variable(name).is_none()) {
         return Err(format!(
             "give a Service Bus connection string, an AWS region or a database URL, \
              as an argument or in {SERVICEBUS}, {SQS} or {OUTBOX}"
         ));
     }
-    for name in [SERVICEBUS, SQS, OUTBOX].into_iter().filter(|_| !targets.is_empty()) {
+    for name in SOURCES.into_iter().filter(|_| !targets.is_empty()) {
         let mut given = targets.iter().filter(|target| variable_for(target) == name);
         config::assume_variable(name, given.next().cloned().unwrap_or_default());
         if given.next().is_some() {
@@ -86,6 +86,8 @@ fn variable_for(target: &str) -> &'static str {
         SERVICEBUS
     } else if target.contains([':', '=']) {
         OUTBOX
+    } else if target.contains(".servicebus.") {
+        NAMESPACE
     } else {
         SQS
     }

@@ -34,6 +34,8 @@ async fn it_shows_cost_findings_unused_entries_and_what_would_page() {
         &report,
         &["match: \"ordres*\"", "would page billing/very-late", "ticket     billing/late"],
     );
+    let all = on_sqs(&aws, entries).run(&["check", "--all"]).await.success();
+    assert_eq!((report.matches("/bare").count(), all.matches("/bare").count()), (5, 8));
     assert!(!report.contains("match: \"late\"") && !report.contains("billing/busy"), "{report}");
 }
 
@@ -49,8 +51,8 @@ async fn each_missing_right_is_named_apart_from_those_that_work() {
         &output.stdout,
         &["cloudwatch:GetMetricData", "Listen", "2 sources cannot be read in full"],
     );
-    assert_eq!(output.stdout.matches("FAILED").count(), 2, "{}", output.stdout);
-    assert!(output.stdout.matches("  ok  ").count() >= 3, "{}", output.stdout);
+    assert_has(&output.stdout, &["FAILED peek orders", "FAILED cloudwatch:"]);
+    assert_has(&output.stdout, &["ok     list queues", "ok     sqs:GetQueueAttributes"]);
 }
 
 #[tokio::test]

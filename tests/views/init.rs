@@ -43,12 +43,16 @@ fn with_examples(file: &str) -> String {
 #[tokio::test]
 async fn a_secret_given_as_an_argument_stays_a_variable() {
     let bus = bus_with_dead_letters(&[]).await;
-    let secret = format!("{};UseDevelopmentEmulator=true", bus.connection_string());
-    let stray = lab::queuewatch!().env("QUEUEWATCH_SQS_REGION", REGION);
+    let secret = bus.connection_string();
+    let launch = || {
+        let launch = lab::queuewatch!().env("QUEUEWATCH_SERVICEBUS_AMQP_URL", bus.amqp_url());
+        launch.env("QUEUEWATCH_SERVICEBUS_MANAGEMENT_URL", bus.management_url())
+    };
+    let stray = launch().env("QUEUEWATCH_SQS_REGION", REGION);
     let file = stray.run(&["init", &secret]).await.success();
-    assert_has(&file, &["Set SERVICEBUS_CONNECTION_STRING", "# Found 1 queue: orders"]);
+    assert_has(&file, &["${SERVICEBUS_CONNECTION_STRING}", "# Found 1 queue: orders"]);
     assert!(!file.contains("SharedAccessKey") && !file.contains("sqs:"), "{file}");
-    let launch = lab::queuewatch!().config(file).env("SERVICEBUS_CONNECTION_STRING", secret);
+    let launch = launch().config(file).env("SERVICEBUS_CONNECTION_STRING", secret);
     assert_has(&launch.run(&["status"]).await.success(), &["orders"]);
 }
 

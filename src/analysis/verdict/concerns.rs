@@ -122,7 +122,7 @@ fn unknown(what: &str, cause: Option<&SourceError>) -> Concern {
         state: State::Unknown,
         alert: None,
         summary: cause.map_or(format!("{what}."), |cause| {
-            format!("{what}: {}.", cause.message.trim_end_matches('.'))
+            format!("{what}: {}", words::sentence(&cause.message))
         }),
         next_step: cause.and_then(|cause| cause.fix.as_deref()).map(|fix| fix.to_owned().into()),
         weight: 0.0,

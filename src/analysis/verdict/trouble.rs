@@ -44,7 +44,9 @@ impl Trouble {
             troubles.push(Self { state, summary, cause, fix, hides_queues: true });
         } else if source.refresh_duration.is_none() {
             let summary = format!("{name} has not finished its first reading");
-            troubles.push(Self { hides_queues: true, ..Self::new(State::Unknown, summary) });
+            let cause = Some("it has not answered yet, or has more queues to go".into());
+            let trouble = Self::new(State::Unknown, summary);
+            troubles.push(Self { cause, hides_queues: true, ..trouble });
         } else if source.queues.is_empty() {
             let fix = "Check that it is the right one, and its `include` and `exclude`.";
             let summary = format!("{name} has no queue to watch");
@@ -58,7 +60,8 @@ impl Trouble {
         }
         if let Some(lag) = source.replica_lag.filter(|&lag| lag >= NOTABLE_LAG) {
             let summary = format!("{name} is a replica that trails by {}", words::duration(lag));
-            troubles.push(Self::new(State::Ticket, summary));
+            let fix = "Its rows look older than they are. Mend the replica, or read the primary.";
+            troubles.push(Self { fix: Some(fix.into()), ..Self::new(State::Ticket, summary) });
         }
         troubles
     }

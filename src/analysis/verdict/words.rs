@@ -58,9 +58,14 @@ pub fn tally<'a>(counts: impl Iterator<Item = (&'a str, u64)>, limit: usize) -> 
     list(&items, limit)
 }
 
+/// Ends the text with one full stop.
+pub fn sentence(text: &str) -> String {
+    format!("{}.", text.trim_end_matches('.'))
+}
+
 pub fn cause_and_fix(error: &SourceError) -> String {
     match &error.fix {
-        Some(fix) => format!("{}. {fix}", error.message.trim_end_matches('.')),
+        Some(fix) => format!("{} {fix}", sentence(&error.message)),
         None => error.to_string(),
     }
 }

@@ -112,7 +112,7 @@ fn filters(snapshot: &Snapshot, query: &Query) -> Markup {
     html! {
         form role="search" {
             input type="search" name="q" value=[&filter.search] aria-label="Search"
-                placeholder="Search queues, owners, reasons" autocapitalize="none" spellcheck="false";
+                placeholder="Queue, owner or reason" autocapitalize="none" spellcheck="false";
             (menu("source", sources.map(|source| &*source.name).collect(), filter.source.as_deref()))
             (menu("owner", owners.collect(), filter.owner.as_deref()))
             @for state in &filter.states { input type="hidden" name="state" value=(state); }

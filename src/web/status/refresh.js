@@ -6,8 +6,10 @@ let timer;
 let running = false;
 
 function show(fresh) {
-  const open = new Set([...document.querySelectorAll("details[open]")].map(key));
-  for (const details of fresh.querySelectorAll("details")) details.open = open.has(key(details));
+  const open = new Map([...document.querySelectorAll("details")].map((d) => [key(d), d.open]));
+  for (const details of fresh.querySelectorAll("details")) {
+    details.open = open.get(key(details)) ?? details.open;
+  }
   const focused = document.activeElement.closest("details");
   const selection = getSelection();
   for (const part of document.querySelectorAll("[data-live]")) {

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::Query;
-use crate::analysis::verdict::{Overview, Trouble, words};
+use crate::analysis::verdict::{Overview, State, Trouble, words};
 use crate::model::Snapshot;
 
 /// One outage often takes many sources, whose cards must not push the queues off the screen.
@@ -22,12 +22,15 @@ pub fn troubles(overview: &Overview) -> Markup {
     }
 }
 
+/// Only a source that is down starts open.
 fn card(trouble: &Trouble) -> Markup {
     html! {
-        div.trouble.(trouble.state) {
-            b { (trouble.summary) }
-            @if let Some(cause) = &trouble.cause { p { (cause) } }
-            @if let Some(fix) = &trouble.fix { p { b { "Fix: " } (fix) } }
+        details.trouble.(trouble.state) data-key=(trouble.summary) open[trouble.state == State::Page] {
+            summary { b { (trouble.summary) } }
+            p {
+                @if let Some(cause) = &trouble.cause { b { "Cause: " } (words::sentence(cause)) " " }
+                @if let Some(fix) = &trouble.fix { b { "Fix: " } (fix) }
+            }
         }
     }
 }
