@@ -9,6 +9,8 @@ config:
   queues:
     - match: "orders*"
       owner: fulfilment
+    - match: "tmp-*"
+      alerts: off
 alertmanagerConfig:
   page:
     pagerdutyConfigs:
