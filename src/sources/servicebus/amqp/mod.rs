@@ -22,7 +22,7 @@ use crate::model::{ErrorKind, SourceError};
 use connection::Connection;
 use message::Decoding;
 use node::{MAX_REPLY_BYTES, malformed, too_large};
-use wire::{Malformed, Values};
+use wire::Malformed;
 
 const MAX_BATCH: u32 = 250;
 /// What a batch is meant to weigh.
@@ -222,22 +222,31 @@ impl Browser<'_> {
         in_order(outcome?, from).map_err(|error| namespace.counted(error))
     }
 
-    fn unpack(&self, reply: &[u8]) -> Result<Vec<Message>, Malformed> {
-        let Some(body) = Values(reply).next() else { return Ok(Vec::new()) };
+    fn unpack(&self, reply: &Value) -> Result<Vec<Message>, Malformed> {
+        let items = match (reply, entry(reply, "messages")) {
+            (Value::Null, _) => return Ok(Vec::new()),
+            (_, Some(Value::List(items))) => items,
+            _ => return Err(Malformed),
+        };
         let decoding = Decoding {
             attempt_properties: &self.peeker.attempt_properties,
             private_text: self.private_text,
         };
         let mut messages = Vec::new();
         let mut heaviest = self.weight.message_bytes.get().unwrap_or(0) / 2;
-        for item in body?.entry("messages")?.ok_or(Malformed)?.items()? {
-            let bytes = item?.entry("message")?.and_then(wire::Value::binary).ok_or(Malformed)?;
+        for item in items {
+            let Some(Value::Binary(bytes)) = entry(item, "message") else { return Err(Malformed) };
             messages.push(Message::decode(bytes, decoding)?);
             heaviest = heaviest.max(bytes.len() as u64);
             self.weight.message_bytes.set(Some(heaviest));
         }
         Ok(messages)
     }
+}
+
+fn entry<'a>(map: &'a Value, name: &str) -> Option<&'a Value> {
+    let Value::Map(map) = map else { return None };
+    map.get(&Value::from(name)).or_else(|| map.get(&Value::Symbol(name.into())))
 }
 
 /// Makes sure that a scan moves on, which it would not against an emulator that ignores `from`.

@@ -2,14 +2,12 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use bytes::Bytes;
 use fe2o3_amqp::link::{LinkStateError, ReceiverAttachError, RecvError, SenderAttachError};
 use fe2o3_amqp::session::SessionHandle;
 use fe2o3_amqp::types::definitions::{self, ErrorCondition, LinkError};
 use fe2o3_amqp::types::messaging::{ApplicationProperties, Body, Message, Outcome, Properties};
 use fe2o3_amqp::types::primitives::{SimpleValue, Value};
 use fe2o3_amqp::{Receiver, Sender};
-use serde_amqp::lazy::LazyValue;
 
 use crate::model::{ErrorKind, SourceError};
 use crate::sources::servicebus::errors::{Right, refusal};
@@ -58,13 +56,13 @@ impl Node {
         Ok(Self { sender, receiver, reply_to })
     }
 
-    /// Returns the node with the reply's encoded body. A failed or abandoned call takes the node
+    /// Returns the node with the reply's body. A failed or abandoned call takes the node
     /// with it, so that a late reply is never taken for the next one.
     pub async fn call(
         mut self,
         arguments: &[(&str, SimpleValue)],
         body: Value,
-    ) -> Result<(Self, Bytes), SourceError> {
+    ) -> Result<(Self, Value), SourceError> {
         let arguments = arguments.iter().map(|(key, value)| ((*key).to_owned(), value.clone()));
         let request = Message::builder()
             .properties(
@@ -81,8 +79,9 @@ impl Node {
         {
             return Err(rejected.error.as_ref().map_or_else(broken, refused));
         }
-        let reply = self.receiver.recv::<Body<LazyValue>>().await.map_err(|error| match error {
+        let reply = self.receiver.recv::<Body<Value>>().await.map_err(|error| match error {
             RecvError::MessageSizeExceeded(_) => too_large(),
+            RecvError::MessageDecode(_) => malformed(),
             RecvError::LinkStateError(
                 LinkStateError::RemoteClosedWithError(error)
                 | LinkStateError::RemoteDetachedWithError(error),
@@ -105,8 +104,8 @@ impl Node {
             return Err(refusal(status.try_into().unwrap_or(0), explanation, Right::Peek));
         }
         Ok(match reply.body {
-            Body::Value(value) if status == 200 => (self, value.0.into_bytes()),
-            _ => (self, Bytes::new()),
+            Body::Value(value) if status == 200 => (self, value.0),
+            _ => (self, Value::Null),
         })
     }
 }

@@ -81,10 +81,6 @@ impl<'a> Value<'a> {
         matches!(self.code, 0xa1 | 0xa3 | 0xb1 | 0xb3).then(|| str::from_utf8(self.bytes).ok())?
     }
 
-    pub fn binary(self) -> Option<&'a [u8]> {
-        matches!(self.code, 0xa0 | 0xb0).then_some(self.bytes)
-    }
-
     pub fn double(self) -> Option<f64> {
         (self.code == 0x82).then(|| f64::from_bits(unsigned(self.bytes)))
     }
@@ -94,7 +90,7 @@ impl<'a> Value<'a> {
     }
 
     /// The items of a list, or the keys and values of a map in turn. Null has none.
-    pub fn items(self) -> Result<Values<'a>, Malformed> {
+    fn items(self) -> Result<Values<'a>, Malformed> {
         let count_width = match self.code {
             0x40 | 0x45 => 0,
             0xc0 | 0xc1 => 1,
@@ -119,11 +115,5 @@ impl<'a> Value<'a> {
             }
         }
         Ok(())
-    }
-
-    pub fn entry(self, name: &str) -> Result<Option<Value<'a>>, Malformed> {
-        let mut found = None;
-        self.each_entry(|key, value| found = found.or((key == name).then_some(value)))?;
-        Ok(found)
     }
 }
