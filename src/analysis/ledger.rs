@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::audit;
 use super::queue::{DetailState, Freshness, QueueState};
 use super::routes::Routes;
 use crate::config::{Common, QueueEntries};
@@ -164,8 +165,20 @@ impl Ledger {
         report.owner = self.own_owner(name).or_else(|| self.inherited_owner(name, queue.kind));
         report.trend = queue.history.trend(self.common.system == System::Sqs, freshness.now);
         report.routes = self.routes.targets_of(name);
-        report.findings =
-            queue.last_counts().map(|counts| counts.findings.clone()).unwrap_or_default();
+        if let Some(counts) = queue.last_counts() {
+            let route = counts.settings.dead_letter_queue.as_ref();
+            let target = route.and_then(|route| self.queues.get(route)?.last_counts());
+            report.findings = audit::findings(&audit::Subject {
+                kind: queue.kind,
+                counts,
+                policy: &queue.policy,
+                holds_dead_letters: report.dead_letters.held > Some(0),
+                has_owner: report.owner.is_some(),
+                has_error_queue: report.routes.iter().any(|other| Some(other) != route)
+                    || self.routes.has_shared_error_queue(),
+                dead_letter_queue: target.map(|counts| &counts.settings),
+            });
+        }
         report
     }
 

@@ -1,6 +1,7 @@
 //! Pure functions of the previous state, a reading and the time: counters, owners, objectives,
 //! audit and the verdict. Nothing here does I/O or reads a clock.
 
+pub mod audit;
 mod growth;
 mod history;
 mod ledger;

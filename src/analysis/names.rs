@@ -2,6 +2,8 @@
 
 /// MassTransit moves faulted messages of `X` to `X_error`, and those nobody consumes to `X_skipped`.
 const COMPANIONS: [&str; 2] = ["_error", "_skipped"];
+/// NServiceBus's and Rebus's, and Wolverine's.
+pub const SHARED_ERROR_QUEUES: [&str; 2] = ["error", "wolverine-dead-letter-queue"];
 const ENDINGS: [&str; 5] =
     ["dlq", "deadletter", "deadletters", "deadletterqueue", "deadlettersqueue"];
 

@@ -79,6 +79,11 @@ impl Routes {
         targets
     }
 
+    /// Whether a framework's one error queue for all its endpoints is there.
+    pub fn has_shared_error_queue(&self) -> bool {
+        names::SHARED_ERROR_QUEUES.iter().any(|queue| self.exists(queue))
+    }
+
     fn companion_source(&self, queue: &str) -> Option<&Name> {
         let source = names::companion_of(queue)?;
         self.targets.get_key_value(source.as_str()).map(|(name, _)| name)

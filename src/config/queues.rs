@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, json_schema};
 use serde::Deserialize;
 
-use super::{Glob, Setting, SourceName};
-use crate::model::{Alerts, Kind, Name, Policy};
+use super::{FromText, Glob, Setting, SourceName};
+use crate::model::{Alerts, Check, Kind, Name, Policy};
 
 const BROKER_MAX_AGE: Duration = Duration::from_secs(15 * 60);
 const TABLE_MAX_AGE: Duration = Duration::from_secs(5 * 60);
@@ -36,6 +36,24 @@ pub struct QueueEntry {
     consumed: Option<Setting<bool>>,
     /// Read sent, deleted and redelivered counts where they cost money (SQS).
     flow: Option<Setting<bool>>,
+    /// Have the audit report these queues while their duplicate detection is off.
+    require_duplicate_detection: Option<Setting<bool>>,
+    /// Audit checks to turn off for these queues.
+    audit_ignore: Option<Vec<Setting<Check>>>,
+}
+
+impl FromText for Check {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let named = Self::ALL.iter().find(|check| check.as_str().eq_ignore_ascii_case(text));
+        named.copied().ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|check| check.as_str()).collect();
+            format!("write the name of an audit check: {}", names.join(", "))
+        })
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"enum": Self::ALL})
+    }
 }
 
 impl QueueEntry {
@@ -57,6 +75,7 @@ impl QueueEntries {
             };
         }
         let default_age = if kind.is_table() { TABLE_MAX_AGE } else { BROKER_MAX_AGE };
+        let ignored = matching.iter().find_map(|entry| entry.audit_ignore.as_ref());
         Policy {
             owner: first!(owner),
             runbook_url: first!(runbook_url),
@@ -65,6 +84,8 @@ impl QueueEntries {
             dead_letter_surge: first!(dead_letter_surge).unwrap_or(DEAD_LETTER_SURGE),
             consumed: first!(consumed).unwrap_or_default(),
             flow: first!(flow).unwrap_or_default(),
+            require_duplicate_detection: first!(require_duplicate_detection).unwrap_or_default(),
+            audit_ignore: ignored.into_iter().flatten().map(Setting::value).collect(),
         }
     }
 }

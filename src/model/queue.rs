@@ -61,6 +61,24 @@ pub struct Policy {
     pub consumed: bool,
     /// Flow figures are wanted even where they cost money.
     pub flow: bool,
+    pub require_duplicate_detection: bool,
+    pub audit_ignore: Vec<Check>,
+}
+
+label_values! {
+    /// What the audit looks for.
+    Check {
+        ExpiryWithoutDeadLettering = "expiry_without_dead_lettering",
+        NoDeadLetterQueue = "no_dead_letter_queue",
+        DeadLetterQueueMissing = "dead_letter_queue_missing",
+        DeadLetterRetentionShort = "dead_letter_retention_short",
+        DeliveryLimitOne = "delivery_limit_one",
+        DeliveryLimitHigh = "delivery_limit_high",
+        DeadLettersUnowned = "dead_letters_unowned",
+        TopicWithoutSubscription = "topic_without_subscription",
+        DuplicateDetectionOff = "duplicate_detection_off",
+        MissingIndex = "missing_index",
+    }
 }
 
 /// An unsafe setting.
