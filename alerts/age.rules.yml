@@ -24,7 +24,7 @@ groups:
           and queuewatch:aging:objective_seconds
 
       # SQS: nothing waits for a consumer, and the oldest message has had at most three visibility
-      # timeouts. One visible message more than in flight is within what the counts wobble by.
+      # timeouts, after which SQS no longer counts it.
       - record: queuewatch:aging:invisible
         expr: |
           (
@@ -61,11 +61,11 @@ groups:
             queuewatch:late:seconds > 7 * 86400
             or (queuewatch:late:seconds and queuewatch:expiry:habitual),
             "state", "abandoned", "", "")
-          or ignoring (state) label_replace(queuewatch:late:improving, "state", "catching up", "", "")
           or ignoring (state) label_replace(
             queuewatch:late:seconds and max_over_time(queuewatch:aging:invisible[3m])
             unless (queuewatch:aging:backlog_messages >= 10 and ignoring (pile) queuewatch:pile:growing{pile="aging"}),
             "state", "waiting out a visibility timeout", "", "")
+          or ignoring (state) label_replace(queuewatch:late:improving, "state", "catching up", "", "")
           or ignoring (state) label_replace(
             (
               queuewatch:late:seconds
@@ -82,12 +82,28 @@ groups:
         expr: |
           group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
             topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info and on (cluster, namespace, system, source, queue) queuewatch:late:seconds
+              queuewatch_queue_info
+              and on (cluster, namespace, system, source, queue) (queuewatch:late:seconds or last_over_time(queuewatch:late:overdue_seconds[10m]))
             )
           )
 
+      # A row that was abandoned long ago pins the oldest age, and would hide a dispatcher that
+      # stops. The median shows that: it was within the objective lately, and is now past it.
+      - record: queuewatch:abandoned:median_ratio
+        expr: |
+          max by (cluster, namespace, system, source, queue) (queuewatch_message_age_seconds{system="outbox", percentile="50"} > 0)
+          / queuewatch:aging:objective_seconds
+          and queuewatch:late:seconds > 7 * 86400
+
+      - record: queuewatch:abandoned:overdue_seconds
+        expr: |
+          (queuewatch:abandoned:median_ratio > 1) * queuewatch:aging:objective_seconds < 86400
+          and (min_over_time(queuewatch:abandoned:median_ratio[6h]) <= 1 or last_over_time(queuewatch:abandoned:overdue_seconds[10m]))
+          unless queuewatch:late:improving
+
       # Two guards. It has been late for 2 minutes, which SQS's delayed age has been already. And
-      # it has been watched for long enough to show a trend, or was overdue before a gap.
+      # its trend is known: it has been watched for 3 minutes, or for one in which three readings
+      # showed nothing leaving, or it was overdue before a gap.
       - record: queuewatch:late:overdue_seconds
         expr: |
           max without (state) (queuewatch:late:state{state=~"stalled|falling behind"})
@@ -98,7 +114,12 @@ groups:
           )
           and (
             last_over_time(queuewatch:aging:oldest_seconds[1m] offset 3m)
-            or (changes(queuewatch:aging:oldest_seconds[4m]) >= 2 and last_over_time(queuewatch:aging:oldest_seconds[2m] offset 1m))
+            or (
+              last_over_time(queuewatch:aging:oldest_seconds[2m] offset 1m)
+              and changes(queuewatch:aging:oldest_seconds[4m]) >= 2
+              and ignoring (state) queuewatch:late:state{state="stalled"}
+              and resets(queuewatch:aging:backlog_messages[4m]) == 0
+            )
             or last_over_time(queuewatch:late:overdue_seconds[7m])
           )
 
@@ -113,15 +134,24 @@ groups:
           summary: &late-summary >-
             Messages are past their age objective
             {{- range printf "queuewatch:late:state{cluster=%q,namespace=%q,source=%q,queue=%q}" $labels.cluster $labels.namespace $labels.source $labels.queue | query | sortByLabel "state" }},
-            and the {{ if eq $labels.system "outbox" }}table{{ else }}queue{{ end }} is {{ .Labels.state }}
+            and the {{ if eq $labels.system "outbox" }}table{{ else }}queue{{ end }} is {{ if and (eq .Labels.state "abandoned") (eq $labels.system "outbox") }}stuck behind much older rows{{ else }}{{ .Labels.state }}{{ end }}
             {{- end }}.
           description: &late-description The oldest message in {{ $labels.queue }} on {{ $labels.source }} has waited {{ $value | humanizeDuration }}.
           first_step: Check that the consumer is running, then read its log.
           runbook_url: docs/runbooks/QueuewatchBacklogOverdue.md
 
+      # A table without times counts age from when a row was first seen, which a restart resets.
       - alert: QueuewatchOutboxOverdue
         expr: |
-          queuewatch:late:overdue_seconds{system="outbox"}
+          (
+            queuewatch:late:overdue_seconds{system="outbox"}
+            or queuewatch:abandoned:overdue_seconds
+            or (
+              last_over_time(queuewatch:late:overdue_seconds{system="outbox"}[10m])
+              and on (cluster, namespace, system, source, queue) queuewatch_inexact{system="outbox", metric="oldest_message_age_seconds"}
+              unless on (cluster, namespace, system, source) queuewatch:source:counted10m
+            )
+          )
           * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts="page"}
         keep_firing_for: 5m
         labels:

@@ -40,12 +40,12 @@ groups:
           * on (cluster, queue) group_left () (
             queuewatch:consumer:signal{signal="retries5m"}
             and min_over_time((
-              queuewatch:consumer:signal{signal="retries5m"} or queuewatch:consumer:signal{signal="retries5m"} @ end() * 0
+              queuewatch:consumer:signal{signal="retries5m"} + 0 or queuewatch:consumer:signal{signal="retries5m"} @ end() * 0
             )[10m:1m]) > 2.5
               > 2 * quantile_over_time(0.5, (
-                queuewatch:consumer:signal{signal="retries5m"}
-                or (queuewatch:consumer:signal{signal="retries5m"} @ end() * 0 and on (cluster) queuewatch_build_info)
-              )[2h:5m] offset 5m)
+                queuewatch:consumer:signal{signal="retries5m"} + 0
+                or (queuewatch:consumer:signal{signal="retries5m"} @ end() * 0 and on (cluster) queuewatch_source_up offset 5m)
+              )[2h:5m] offset 10m)
           )
         keep_firing_for: 15m
         labels:

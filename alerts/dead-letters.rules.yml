@@ -7,40 +7,49 @@ groups:
       - record: queuewatch:source:counted10m
         expr: |
           group by (cluster, namespace, system, source) (
-            (queuewatch_source_up == 1 and on (job, instance) time() - queuewatch_start_timestamp_seconds > 660)
-            unless on (job, instance, source) resets(queuewatch_source_requests_total[11m]) > 0
+            (queuewatch_source_up == 1 and ignoring (system, source) time() - queuewatch_start_timestamp_seconds > 660)
+            unless ignoring (operation) resets(queuewatch_source_requests_total[11m]) > 0
           )
 
+      # The least, or a replica that has not yet seen a purge would look like a rise.
       - record: queuewatch:dead_letters:held
-        expr: max by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_messages > 0)
+        expr: min by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_messages) > 0
 
-      # A new process takes what it finds as old, so after a restart depth fills in the count: the
-      # rise from its lowest point, a quarter of the rise across a longer gap (of 40 minutes at
-      # most), or all of it when the oldest dead letter is itself new. SQS's age is no such proof,
-      # since it leaves out messages that someone has looked at.
+      # A new process takes what it finds as old, so for the other sources depth has to tell.
+      - record: queuewatch:dead_letters:rise10m
+        expr: |
+          queuewatch:dead_letters:held
+          - min by (cluster, namespace, system, source, queue) (min_over_time(queuewatch_dead_letter_messages[10m])) > 0
+          unless on (cluster, namespace, system, source) queuewatch:source:counted10m
+
+      # The exporter's count or, around a restart, the best of these:
+      # - a rise that is more than a wobble, or has held for 2 minutes;
+      # - a quarter of the rise across a longer gap, which is of 40 minutes at most;
+      # - all of them, when the oldest is itself new. SQS's age is no such proof, since it leaves
+      #   out messages that someone has looked at.
       - record: queuewatch:dead_letters:new10m
         expr: |
           max by (cluster, namespace, system, source, queue) (
             queuewatch_dead_lettered_recent_messages > 0
+            or queuewatch:dead_letters:rise10m > 2
             or (
-              (
-                label_replace(
-                  queuewatch:dead_letters:held
-                  - min by (cluster, namespace, system, source, queue) (min_over_time(queuewatch_dead_letter_messages[10m])) > 2,
-                  "evidence", "rise", "", "")
-                or label_replace(
-                  floor((
-                    queuewatch:dead_letters:held
-                    - last_over_time(queuewatch:dead_letters:held[30m] offset 10m)
-                  ) / 4) > 0,
-                  "evidence", "gap", "", "")
-                or (
-                  queuewatch:dead_letters:held{system!="sqs"}
-                  and on (cluster, namespace, system, source, queue) queuewatch_dead_letter_oldest_age_seconds < 600
-                )
-              )
-              unless on (cluster, namespace, system, source) queuewatch:source:counted10m
+              queuewatch:dead_letters:rise10m
+              and queuewatch:dead_letters:rise10m offset 2m
+              and min_over_time(queuewatch:dead_letters:held[2m])
+                > (max_over_time(queuewatch:dead_letters:held[5m] offset 5m) or queuewatch:dead_letters:held - queuewatch:dead_letters:rise10m == 0)
             )
+            or (
+              label_replace(
+                floor((
+                  queuewatch:dead_letters:held
+                  - max by (cluster, namespace, system, source, queue) (last_over_time(queuewatch_dead_letter_messages[30m] offset 10m))
+                ) / 4) > 0,
+                "evidence", "gap", "", "")
+              or label_replace(
+                queuewatch:dead_letters:held{system!="sqs"}
+                and on (cluster, namespace, system, source, queue) queuewatch_dead_letter_oldest_age_seconds > 0 < 600,
+                "evidence", "age", "", "")
+            ) unless on (cluster, namespace, system, source) queuewatch:source:counted10m
           )
 
       # The lowest hourly peak of the last two hours. It is 0 unless every one of those hours had one.
@@ -49,12 +58,6 @@ groups:
           min_over_time(
             (max_over_time(queuewatch:dead_letters:new10m[1h]) or queuewatch:dead_letters:new10m @ end() * 0)[2h:20m]
           )
-
-      # Well clear of the usual, with room for the chance variation of a small count.
-      - record: queuewatch:dead_letters:unusual10m
-        expr: |
-          queuewatch:dead_letters:new10m
-          >= 1.5 * (queuewatch:dead_letters:usual10m + sqrt(queuewatch:dead_letters:usual10m))
 
       - record: queuewatch:dead_letters:info
         expr: |
@@ -65,22 +68,39 @@ groups:
             )
           )
 
+      # Well clear of the usual, with room for the chance variation of a small count.
       - record: queuewatch:dead_letters:surge10m
         expr: |
-          queuewatch:dead_letters:unusual10m
+          queuewatch:dead_letters:new10m
+          >= 1.5 * (queuewatch:dead_letters:usual10m + sqrt(queuewatch:dead_letters:usual10m))
           >= max by (cluster, namespace, system, source, queue) (queuewatch_objective_dead_letter_surge)
 
-      # Arrivals at the queue, or at those that feed it when it serves as a dead-letter queue.
+      # Whose arrivals these dead letters are a share of: the queue's own, and its feeders'.
       - record: queuewatch:dead_letters:fed_by
         expr: |
           group by (cluster, namespace, system, source, queue, dead_letter_queue) (
-            (
-              queuewatch_dead_letter_route_info
-              or label_join(queuewatch:dead_letters:unusual10m, "dead_letter_queue", "", "queue")
-            )
-            and on (cluster, namespace, system, source, dead_letter_queue)
-            label_join(queuewatch:dead_letters:unusual10m, "dead_letter_queue", "", "queue")
+            label_join(queuewatch:dead_letters:new10m, "dead_letter_queue", "", "queue")
+            or queuewatch_dead_letter_route_info
+              and on (cluster, namespace, system, source, dead_letter_queue)
+              label_join(queuewatch:dead_letters:new10m, "dead_letter_queue", "", "queue")
           )
+
+      # One just now, one half an hour ago, at least three in all, and over half of what arrived.
+      # Far more dead letters than arrivals only says that the arrivals were not all seen.
+      - record: queuewatch:dead_letters:majority10m
+        expr: |
+          queuewatch:dead_letters:new10m
+          and on (cluster, namespace, system, source, queue) changes(queuewatch_dead_lettered_total[150s]) > 0
+          and max_over_time(queuewatch:dead_letters:new10m[10m] offset 29m)
+          and (
+            max by (cluster, namespace, system, source, queue) (increase(queuewatch_dead_lettered_total[35m]) > 2.5)
+            / sum by (cluster, namespace, system, source, queue) (
+              label_join(
+                max by (cluster, namespace, system, source, queue) (increase(queuewatch_enqueued_total[35m]) > 0)
+                * on (cluster, namespace, system, source, queue) group_right queuewatch:dead_letters:fed_by,
+                "queue", "", "dead_letter_queue")
+            )
+          ) > 0.5 < 2.5
 
       - alert: QueuewatchDeadLetterSurge
         expr: |
@@ -113,26 +133,16 @@ groups:
           first_step: Read the error of the newest failed rows, and the dispatcher's log.
           runbook_url: docs/runbooks/QueuewatchOutboxRowsFailing.md
 
-      # Too quiet to surge, failing since half an hour ago, and losing more than half of what arrives.
-      # Far more dead letters than arrivals only says that the arrivals were not all seen.
+      # Unless it has paged as a surge, or has been so for hours.
       - alert: QueuewatchMostMessagesFailing
         expr: |
           (
-            queuewatch:dead_letters:unusual10m
-            and max_over_time(queuewatch:dead_letters:new10m[15m] offset 25m)
-            and (
-              (max by (cluster, namespace, system, source, queue) (increase(queuewatch_dead_lettered_total[30m]) > 1.5))
-              / sum by (cluster, namespace, system, source, queue) (
-                label_join(
-                  max by (cluster, namespace, system, source, queue) (increase(queuewatch_enqueued_total[30m]) > 0)
-                  * on (cluster, namespace, system, source, queue) group_right queuewatch:dead_letters:fed_by,
-                  "queue", "", "dead_letter_queue" )
-              )
-            ) > 0.5 < 2.5
+            queuewatch:dead_letters:majority10m
             unless max_over_time(queuewatch:dead_letters:surge10m[40m])
+            unless max_over_time(queuewatch:dead_letters:majority10m[1h] offset 100m)
           )
           * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:dead_letters:info{alerts="page"}
-        keep_firing_for: 15m
+        keep_firing_for: 30m
         labels:
           severity: critical
         annotations:

@@ -84,7 +84,6 @@ groups:
         expr: |
           min by (cluster, namespace, job) (last_over_time(queuewatch_shards[150s]))
           - count by (cluster, namespace, job) (group by (cluster, namespace, job, shard) (last_over_time(queuewatch_shards[150s]))) > 0
-          and queuewatch:job:alive offset 1m
         for: 5m
         keep_firing_for: 2m
         labels:

@@ -67,15 +67,29 @@ groups:
             > on (cluster, namespace, system, source, queue) group_left
             max by (cluster, namespace, system, source, queue) (queuewatch_objective_age_seconds)
 
+      # The pile grows, or has stood for 15 minutes while most of it went on to a third retry.
+      - record: queuewatch:retries:failing
+        expr: |
+          queuewatch:pile:growing{pile="retrying"}
+          or (
+            queuewatch:pile:messages{pile="retrying"} >= 0.95 * max_over_time(queuewatch:pile:messages{pile="retrying"}[15m])
+            and queuewatch:pile:messages{pile="retrying"} offset 15m >= 10
+            and queuewatch:pile:messages{pile="retrying"}
+              < ignoring (pile) group_left () 2 * max by (cluster, namespace, system, source, queue) (
+                sum without (attempt) (queuewatch_retrying_messages{attempt!~"[012][+]?"})
+              )
+          )
+
       # Over twice the median of the two hours before. No series is 0, while the source was read.
+      # Adding 0 drops the name, so that the values and their zeros make one series.
       - record: queuewatch:retries:rising
         expr: |
           max without (pile) (
-            queuewatch:pile:growing{pile="retrying"} >= 5
+            queuewatch:retries:failing >= 5
             > 2 * quantile_over_time(0.5, (
-              queuewatch:pile:messages{pile="retrying"}
-              or (queuewatch:pile:growing{pile="retrying"} @ end() * 0 and on (cluster, namespace, system, source) queuewatch_source_up == 1)
-            )[2h:5m] offset 5m)
+              queuewatch:pile:messages{pile="retrying"} + 0
+              or (queuewatch:retries:failing @ end() * 0 and on (cluster, namespace, system, source) queuewatch_source_up == 1)
+            )[2h:5m] offset 15m)
           )
 
       - record: queuewatch:redeliveries:increase5m
@@ -84,16 +98,16 @@ groups:
       # What each of the last three 5 minutes had at least.
       - record: queuewatch:redeliveries:sustained5m
         expr: |
-          min_over_time((queuewatch:redeliveries:increase5m or queuewatch:redeliveries:increase5m @ end() * 0)[10m:1m]) >= 2
+          min_over_time((queuewatch:redeliveries:increase5m + 0 or queuewatch:redeliveries:increase5m @ end() * 0)[10m:1m]) >= 2
           and queuewatch:redeliveries:increase5m
 
       - record: queuewatch:redeliveries:unusual5m
         expr: |
           queuewatch:redeliveries:sustained5m
           > 2 * quantile_over_time(0.5, (
-            queuewatch:redeliveries:increase5m
-            or (queuewatch:redeliveries:sustained5m @ end() * 0 and on (cluster, namespace, system, source) queuewatch_source_up == 1)
-          )[2h:5m] offset 5m)
+            queuewatch:redeliveries:increase5m + 0
+            or (queuewatch:redeliveries:sustained5m @ end() * 0 and on (cluster, namespace, system, source) queuewatch_source_up offset 5m == 1)
+          )[2h:5m] offset 10m)
 
       # More deliveries fail than succeed.
       - record: queuewatch:redeliveries:dominant5m

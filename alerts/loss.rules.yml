@@ -88,7 +88,7 @@ groups:
         annotations:
           summary: Messages are about to expire and be lost.
           description: &expiry The first message in {{ $labels.queue }} on {{ $labels.source }} expires in {{ $value | humanizeDuration }}.
-          first_step: Get the consumer running. On SQS, raising the retention saves the messages at once.
+          first_step: Get the consumer running. To gain time, raise the retention or turn on dead-lettering on expiry.
           runbook_url: docs/runbooks/QueuewatchMessagesAboutToExpire.md
 
       - alert: QueuewatchMessagesExpiring
@@ -163,8 +163,7 @@ groups:
           first_step: *find-holder
           runbook_url: docs/runbooks/QueuewatchInFlightHigh.md
 
-      # A backlog that stands still in an entity that was disabled before it was first watched
-      # is a retired queue, and gets the ticket below.
+      # For 5 minutes. With a backlog over 7 days old it is a retired queue, and gets the ticket below.
       - alert: QueuewatchEntityDisabled
         expr: |
           max without (status) (

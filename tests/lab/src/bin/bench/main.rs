@@ -39,11 +39,13 @@ macro_rules! benchmarks {
 
 mod dashboards;
 mod interfaces;
+mod rules;
 mod shards;
 
 benchmarks! {
     dashboards,
     interfaces,
+    rules,
     shards,
 }
 
