@@ -113,6 +113,10 @@ impl Growth {
         self.arrivals.push_back(Arrival { from, to: at, count, reasons });
     }
 
+    pub fn level(&self) -> u64 {
+        self.level
+    }
+
     pub fn total(&self) -> u64 {
         self.total
     }

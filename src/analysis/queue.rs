@@ -111,7 +111,13 @@ impl QueueState {
             self.forget(&[DetailKind::Age, DetailKind::Percentiles, DetailKind::Breakdown]);
         }
         if let Some(depth) = counts.dead_letter_depth(self.kind) {
-            self.observe_depth(depth, at);
+            // SQS can show a message in flight for minutes that does not exist. A real one
+            // counts when it is visible again.
+            let may_be_phantom = counts.in_flight > Some(0)
+                && self.kind == Kind::DeadLetterQueue
+                && self.born.is_none()
+                && self.growth.as_ref().is_some_and(|growth| depth > growth.level());
+            self.observe_depth(depth - u64::from(may_be_phantom), at);
         }
         if let Some(backlog) = counts.backlog.filter(|_| self.kind.has_backlog()) {
             self.history.record_backlog(backlog, at);
