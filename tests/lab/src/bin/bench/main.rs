@@ -41,12 +41,14 @@ mod dashboards;
 mod interfaces;
 mod rules;
 mod shards;
+mod sqs;
 
 benchmarks! {
     dashboards,
     interfaces,
     rules,
     shards,
+    sqs,
 }
 
 // One thread, so that the simulators leave a core to the exporter.
