@@ -1,17 +1,27 @@
 //! The SQS source: through the real binary against the simulator and moto, and on a paused clock.
 
+mod age;
+mod commands;
+mod cost;
 mod counts;
+mod dead_letters;
 mod emulator;
+mod faults;
+mod flow;
+mod identity;
+mod paused;
+mod recordings;
+mod timeline;
 
 use lab::exporter::Launch;
 use lab::scrape::Scrape;
 use lab::sqs::REGION;
 
-/// A source that reads on nearly every scrape. `more` continues its keys, or starts `queues:`.
+/// A source that reads on every scrape. `more` continues its keys, or starts `queues:`.
 fn config(endpoint: &str, more: &str) -> String {
     format!(
         "sqs:\n  - name: billing\n    region: {REGION}\n    endpoint_url: {endpoint}\n    \
-         min_interval: 20ms\n{more}\n"
+         min_interval: 1ms\n{more}\n"
     )
 }
 

@@ -7,10 +7,18 @@ use super::caller::WIDEST;
 use super::details::AgeTracker;
 use super::{DOLLARS_PER_METRIC, DOLLARS_PER_REQUEST, Sqs};
 use crate::config::sqs::queue_name;
-use crate::model::{Cost, DeadLetterListing, Inspection, Kind, Permission, SourceError};
+use crate::model::{Cost, DeadLetterListing, Inspection, Kind, Name, Permission, SourceError};
 use crate::sources::Wanted;
 
 const SECONDS_PER_MONTH: f64 = 30.0 * 86_400.0;
+
+const FILLED_DIRECTLY: &str = "No redrive policy names it, so it is sent to directly, as SNS, Lambda \
+                               and EventBridge do.";
+const NO_REDRIVE: &str = "It has no redrive policy, so a message that keeps failing stays in it \
+                          until its retention ends.";
+const NO_PEEK: &str = "SQS records no reason and has no peek. Receiving a message raises its receive \
+                       count and can hide it from the age metric, so none is listed. The \
+                       consumer's logs have the cause.";
 
 impl Sqs {
     pub(super) async fn inspection(&self, queues: &[Wanted]) -> Inspection {
@@ -51,11 +59,7 @@ impl Sqs {
             // The right does not depend on the queue, so any name will do when there is none.
             let (queue, account) = (sample.clone())
                 .map_or(("queuewatch".into(), None), |(name, _, account)| (name, account));
-            let query = [Query { queue, account, metric: Metric::Age }];
-            let reply = self.get_metrics(&query, AgeTracker::window(self.api.now())).await;
-            let outcome =
-                reply.and_then(|results| results.into_iter().try_for_each(|r| r.map(drop)));
-            tried(Operation::GetMetricData, outcome);
+            tried(Operation::GetMetricData, self.latest_age(queue, account).await.map(drop));
         }
 
         if sample.is_none() {
@@ -108,7 +112,11 @@ impl Sqs {
                 if demand > most { ", and is slowing the reading of ages" } else { "" },
             ));
         } else {
-            notes.push("With `cloudwatch: false`, a queue that holds messages has no age.".into());
+            notes.push(
+                "With `cloudwatch: false`, a queue that holds messages has no age, and `flow` and \
+                 `consumed` have no effect."
+                    .into(),
+            );
         }
         Cost {
             sweep,
@@ -118,52 +126,59 @@ impl Sqs {
         }
     }
 
-    /// SQS cannot peek, so this says where the dead letters are, how many, and from where.
+    /// SQS cannot peek, so this says how many dead letters there are, from where and since when.
     pub(super) async fn describe_dead_letters(&self, wanted: &Wanted) -> DeadLetterListing {
-        let name = &wanted.queue;
         let mut listing = DeadLetterListing::default();
-        let own_url = self.with_queue(name, |queue| queue.url.clone()).unwrap_or_default();
-        let url = match &wanted.counts.settings.dead_letter_queue {
-            _ if wanted.kind == Kind::DeadLetterQueue => {
-                listing.held = wanted.counts.dead_letter_depth(wanted.kind);
-                own_url
-            }
-            None => {
-                listing.notes.push(format!(
-                    "{name} has no redrive policy, so a message that keeps failing stays in it \
-                     until its retention ends."
-                ));
-                return listing;
-            }
-            Some(target) => {
-                listing.notes.push(format!("The dead letters of {name} go to {target}."));
-                let place = own_url.rsplit_once('/').filter(|_| !target.contains(':'));
-                let Some((place, _)) = place else { return listing };
-                let url = format!("{place}/{target}");
-                let request = || self.api.attributes(&url);
-                match self.sqs.detail(Operation::GetQueueAttributes, request).await {
-                    Ok(read) => listing.held = read.counts.backlog,
-                    Err(error) => listing.notes.push(format!("It is unreadable: {error}.")),
-                }
-                url
-            }
-        };
+        let found = self.with_queue(&wanted.queue, |q| (q.url.clone(), q.account.clone()));
+        let (url, account) = found.unwrap_or_default();
         let request = || self.api.dead_letter_sources(&url);
-        if let Ok(urls) = self.sqs.detail(Operation::ListDeadLetterSourceQueues, request).await {
-            let sources: Vec<_> = urls.iter().filter_map(|url| queue_name(url)).collect();
-            listing.notes.push(match sources.as_slice() {
-                [] => "No redrive policy names it, so whatever fills it sends to it directly, as \
-                       SNS, Lambda and EventBridge do."
-                    .into(),
-                sources => format!("It takes dead letters from {}.", sources.join(", ")),
+        let sources = self.sqs.detail(Operation::ListDeadLetterSourceQueues, request).await;
+        let depth = wanted.counts.backlog.unwrap_or_default();
+        let (held, origin) = match sources {
+            Ok(urls) if !urls.is_empty() => {
+                let names: Vec<_> = urls.iter().filter_map(|url| queue_name(url)).collect();
+                (Some(depth), format!("It takes the dead letters of {}.", names.join(", ")))
+            }
+            Ok(_) if wanted.kind == Kind::DeadLetterQueue => (Some(depth), FILLED_DIRECTLY.into()),
+            Ok(_) => {
+                return DeadLetterListing {
+                    held: Some(0),
+                    notes: vec![NO_REDRIVE.into()],
+                    ..listing
+                };
+            }
+            Err(error) => (
+                (wanted.kind == Kind::DeadLetterQueue).then_some(depth),
+                format!("Its depth is {depth}. Which queues feed it is unknown: {error}."),
+            ),
+        };
+        listing.held = held;
+        listing.notes.push(origin);
+        if held > Some(0) && self.settings.cloudwatch() {
+            listing.notes.push(match self.latest_age(wanted.queue.clone(), account).await {
+                Ok(Some(seconds)) => {
+                    let age = Duration::from_secs((seconds / 60.0).round().max(1.0) as u64 * 60);
+                    format!("The oldest arrived about {} ago.", humantime::format_duration(age))
+                }
+                Ok(None) => "CloudWatch has no recent age for it.".into(),
+                Err(error) => format!("Its age is unknown: {error}."),
             });
         }
-        listing.notes.push(
-            "SQS records no reason and has no peek. Receiving a message raises its receive count \
-             and can hide it from the age metric, so queuewatch lists none; the consumer's logs \
-             have the cause."
-                .into(),
-        );
+        if depth > 0 {
+            listing.notes.push(NO_PEEK.into());
+        }
         listing
+    }
+
+    async fn latest_age(
+        &self,
+        queue: Name,
+        account: Option<Name>,
+    ) -> Result<Option<f64>, SourceError> {
+        let now = self.api.now();
+        let query = [Query { queue, account, metric: Metric::Age }];
+        let points = self.get_metrics(&query, AgeTracker::window(now)).await?.remove(0)?;
+        let newest = points.into_iter().max_by_key(|(at, _)| *at);
+        Ok(newest.map(|(at, age)| age + now.saturating_sub(at) as f64))
     }
 }

@@ -116,7 +116,8 @@ pub(super) fn map(fields: impl IntoIterator<Item = (&'static str, Value)>) -> Va
     Value::Map(fields.into_iter().map(|(key, value)| (key.into(), value)).collect())
 }
 
-pub(super) fn encode(value: &Value) -> Vec<u8> {
+/// A reply body in CloudWatch's protocol.
+pub fn encode(value: &impl serde::Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(value, &mut bytes).expect("a vector takes any bytes");
     bytes

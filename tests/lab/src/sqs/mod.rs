@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::time::Instant;
 
+pub use cloudwatch::encode as cloudwatch_body;
 pub use faults::{Faults, Listing};
 pub use history::Flow;
 pub use identity::{CONTAINER_PATH, SECRET};

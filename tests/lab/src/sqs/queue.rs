@@ -109,6 +109,10 @@ impl Queue {
         self.set(|queue| drop(queue.attributes.insert(name.into(), value.to_string())))
     }
 
+    pub fn reset_attribute(&self, name: &str) -> Self {
+        self.set(|queue| drop(queue.attributes.remove(name)))
+    }
+
     pub fn tag(&self, key: &str, value: &str) -> Self {
         self.set(|queue| drop(queue.tags.insert(key.into(), value.into())))
     }
@@ -231,9 +235,9 @@ impl Queue {
         self.set(|queue| (queue.visible, queue.in_flight) = Default::default())
     }
 
-    /// Visible plus in flight.
+    /// Visible plus in flight, phantoms included.
     pub fn depth(&self) -> u64 {
-        self.change(|queue, _| queue.visible.count() + queue.in_flight.count())
+        self.change(|q, _| q.visible.count() + q.in_flight.count() + q.phantom_in_flight)
     }
 
     /// What GetMetricData would answer, for tests that leave HTTP out.
