@@ -58,9 +58,9 @@ async fn each_queue_is_asked_about_as_often_as_its_age_could_matter() {
 #[tokio::test]
 async fn the_timestamp_of_a_stalled_queue_stands_still_under_jitter() {
     let aws = simulator().await;
-    aws.faults(|faults| faults.cloudwatch_jitter = 60);
+    aws.faults(|faults| (faults.cloudwatch_jitter, faults.wobble) = (60, 0.5));
     let sent = aws.now() - 1800;
-    let orders = aws.create("orders").send_aged(1, minutes(30)).send_aged(1, minutes(10));
+    let orders = aws.create("orders").send_aged(1, minutes(30)).send_aged(5, minutes(10));
     let mut time = Timeline::start(&aws, "").await;
 
     let mut seen = BTreeSet::new();

@@ -63,6 +63,8 @@ async fn queues_that_always_fail_do_not_keep_a_sweep_from_the_rest() {
     for _ in 0..10 {
         assert_eq!(readable(&exporter.scrape().await), 50);
     }
+    aws.create("new");
+    until_readable(&exporter, 51).await;
 }
 
 #[tokio::test]

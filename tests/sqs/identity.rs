@@ -167,3 +167,24 @@ async fn govcloud_and_china_sign_for_their_region_and_match_their_own_arns() {
         assert!(aws.calls().iter().all(|call| call.region == region));
     }
 }
+
+#[tokio::test]
+async fn https_works_with_a_trusted_certificate_and_with_no_other() {
+    let (mut aws, tls) = (Simulator::start().await, lab::tls::Loopback::default());
+    aws.create("orders").send_aged(1, minutes(5));
+    let url = aws.secure(&tls);
+
+    let stranger = lab::tls::Authority::default().certificate();
+    let exporter = watching(&url, "").file("ca", stranger).env("SSL_CERT_FILE", "ca").serve().await;
+    exporter.scrape_until("a refusal", |scrape| errors(scrape, "connection") > 0.0).await;
+    assert!(
+        exporter.server.log().contains("invalid peer certificate"),
+        "{}",
+        exporter.server.log()
+    );
+    assert_eq!(aws.count(""), 0);
+
+    let exporter = watching(&url, "").env("SSL_CERT_FILE", tls.ca_file()).serve().await;
+    let has_age = |scrape: &Scrape| scrape.queue("oldest_message_age_seconds", "orders").is_some();
+    exporter.scrape_until("an age", has_age).await;
+}

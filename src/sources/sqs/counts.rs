@@ -24,7 +24,6 @@ const LISTINGS_TO_FORGET: u64 = 3;
 impl Sqs {
     pub(super) async fn sweep(&self, sink: &dyn Sink) -> Result<(), SourceError> {
         self.sweep.update(|sweep| sweep + 1);
-        self.sees_all.set(false);
         if !self.settings.lists_queues() {
             if self.sweep.get() == 1 {
                 self.queues.borrow().keys().for_each(|name| announce(name, sink));
@@ -34,19 +33,19 @@ impl Sqs {
 
         // Known queues do not wait for the listing, so that its failure costs only new ones.
         let mut found = HashSet::new();
-        let (listing, ()) =
-            tokio::try_join!(async { Ok(self.list(&mut found).await) }, self.read_queues(sink))?;
+        let (listing, known) = tokio::join!(self.list(&mut found), self.read_queues(sink));
         self.admit(found, sink)?;
         if listing.is_ok() {
             self.forget_deleted(sink);
             self.first_listed.update(|first| first.or(Some(self.api.now())));
         }
+        known?;
         self.read_queues(sink).await?;
         listing?;
         self.sees_all.set(
             self.settings.prefix().is_none()
                 && self.unwatched.borrow().is_empty()
-                && self.queues.borrow().values().all(|queue| queue.failure.is_none()),
+                && self.queues.borrow().values().all(Tracked::was_ever_read),
         );
         Ok(())
     }

@@ -40,7 +40,7 @@ pub struct Sqs {
     /// Queues that the filter leaves out, and the sweep that last listed each.
     unwatched: RefCell<HashMap<Name, u64>>,
     sweep: Cell<u64>,
-    /// Whether the last sweep saw the redrive policy of every queue in the account.
+    /// Whether the redrive policy of every queue in the account has been seen.
     sees_all: Cell<bool>,
     /// When a listing first reached its end.
     first_listed: Cell<Option<i64>>,

@@ -22,7 +22,7 @@ pub struct Tracked {
     pub recorded: Duration,
     pub delay: i64,
     created: Option<f64>,
-    seen: i64,
+    seen: Option<i64>,
     pub age: AgeTracker,
     pub flow: FlowTracker,
     pub time_in_sources: TimeInSources,
@@ -34,12 +34,16 @@ impl Tracked {
         Self { url, account, ..Self::default() }
     }
 
+    pub fn was_ever_read(&self) -> bool {
+        self.seen.is_some()
+    }
+
     /// Takes in a reading, and completes it with what slower requests have found.
     pub fn observe(&mut self, read: Attributes, now: i64, watching_since: Option<i64>) -> Counts {
         let Attributes { mut counts, delay } = read;
         let known = std::mem::replace(&mut self.created, counts.created);
         let recreated = known.is_some() && known != counts.created;
-        if recreated || now < self.seen - CLOCK_JUMP {
+        if recreated || self.seen > Some(now + CLOCK_JUMP) {
             (self.age, self.time_in_sources, self.surroundings) = Default::default();
             self.flow.restart();
         }
@@ -49,7 +53,7 @@ impl Tracked {
         {
             self.age.observe(0, created);
         }
-        (self.seen, self.delay) = (now, delay);
+        (self.seen, self.delay) = (Some(now), delay);
         self.age.observe(counts.backlog.unwrap_or_default(), now);
         self.flow.observe(counts.in_flight.unwrap_or_default(), now);
         self.surroundings.complete(&mut counts.settings);

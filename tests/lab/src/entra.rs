@@ -15,12 +15,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use tokio_rustls::TlsAcceptor;
 
 use crate::http::{self, HttpServer, Request, Response};
-use crate::tls::Loopback;
+use crate::tls::{Loopback, terminate_tls};
 
 pub const TENANT: &str = "11111111-1111-1111-1111-111111111111";
 pub const CLIENT: &str = "22222222-2222-2222-2222-222222222222";
@@ -201,18 +199,6 @@ impl Entra {
         std::fs::write(&az, script).expect("write az");
         std::fs::set_permissions(az, PermissionsExt::from_mode(0o755)).expect("make az runnable");
         vec![("PATH", self.folder.path().display().to_string())]
-    }
-}
-
-async fn terminate_tls(listener: TcpListener, acceptor: TlsAcceptor, plain: SocketAddr) {
-    let mut connections = JoinSet::new();
-    while let Ok((socket, _)) = listener.accept().await {
-        let handshake = acceptor.accept(socket);
-        connections.spawn(async move {
-            let mut upstream = TcpStream::connect(plain).await?;
-            tokio::io::copy_bidirectional(&mut handshake.await?, &mut upstream).await
-        });
-        while connections.try_join_next().is_some() {}
     }
 }
 

@@ -1,5 +1,6 @@
 //! A certificate authority for one test.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
@@ -7,6 +8,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
@@ -88,5 +91,20 @@ impl Loopback {
     /// For `SSL_CERT_FILE`.
     pub fn ca_file(&self) -> PathBuf {
         self.authority.path().to_owned()
+    }
+}
+
+/// Serves TLS in front of a plain server, until it is dropped.
+pub async fn terminate_tls(listener: TcpListener, acceptor: TlsAcceptor, plain: SocketAddr) {
+    let mut connections = JoinSet::new();
+    while let Ok((socket, _)) = listener.accept().await {
+        socket.set_nodelay(true).ok();
+        let handshake = acceptor.accept(socket);
+        connections.spawn(async move {
+            let mut upstream = TcpStream::connect(plain).await?;
+            upstream.set_nodelay(true)?;
+            tokio::io::copy_bidirectional(&mut handshake.await?, &mut upstream).await
+        });
+        while connections.try_join_next().is_some() {}
     }
 }

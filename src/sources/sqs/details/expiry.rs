@@ -34,47 +34,44 @@ impl Feeder {
 }
 
 #[derive(Default)]
-pub struct TimeInSources(Option<Lookup>);
-
-#[derive(Clone, Copy)]
-struct Lookup {
-    moved: i64,
-    answered: i64,
-    seconds: i64,
+pub struct TimeInSources {
+    /// The time of a move, and the most seconds that a message had been in a source by then.
+    known: Option<(i64, i64)>,
+    asked: Option<i64>,
 }
 
 impl TimeInSources {
-    /// Once for each oldest dead letter, and hourly at most.
-    pub fn plan(&self, feeders: &[Feeder], moved: i64, now: i64) -> Option<(Cadence, Window)> {
-        if self.0.is_some_and(|lookup| lookup.moved == moved) {
-            return None;
-        }
-        let waited = now - self.0.map_or(moved.min(now) - EVERY_HOUR, |lookup| lookup.answered);
-        let unseen = feeders.iter().map(|feeder| feeder.unseen).max()?.min(LONGEST_LOOK);
-        let window = Window { start: moved - unseen - MARGIN, end: moved + MARGIN };
-        Some((
-            Cadence { interval: EVERY_HOUR, waited: waited.min(2 * EVERY_HOUR), weight: 1.0 },
-            window,
-        ))
+    fn before(&self, moved: i64) -> Option<i64> {
+        self.known.filter(|(at, _)| *at == moved).map(|(_, seconds)| seconds)
     }
 
-    /// Takes each feeder's ages around the move.
-    pub fn absorb<'a>(
+    /// Once for each oldest dead letter, and hourly at most.
+    pub fn plan(&self, feeders: &[Feeder], moved: i64, now: i64) -> Option<(Cadence, Window)> {
+        if self.before(moved).is_some() {
+            return None;
+        }
+        let waited = now - self.asked.unwrap_or(moved.min(now) - EVERY_HOUR);
+        let unseen = feeders.iter().map(|feeder| feeder.unseen).max()?.min(LONGEST_LOOK);
+        let window = Window { start: moved - unseen - MARGIN, end: moved + MARGIN };
+        Some((Cadence { interval: EVERY_HOUR, waited, weight: 1.0 }, window))
+    }
+
+    /// Takes each feeder's ages around the move, if they could be read.
+    pub fn absorb(
         &mut self,
-        ages: impl Iterator<Item = (Feeder, &'a Points)>,
+        ages: Option<impl Iterator<Item = (Feeder, Points)>>,
         moved: i64,
         now: i64,
     ) {
-        let stays = ages.map(|(feeder, points)| {
+        let stays = ages.into_iter().flatten().map(|(feeder, points)| {
             feeder.longest_stay(points.iter().map(|(_, age)| *age as i64).max().unwrap_or(0))
         });
-        self.0 = Some(Lookup { moved, answered: now, seconds: stays.max().unwrap_or(0) });
+        *self = Self { known: stays.max().map(|seconds| (moved, seconds)), asked: Some(now) };
     }
 
     /// Until the lookup, this allows for the retries alone.
     pub fn first_sent(&self, feeders: &[Feeder], moved: i64) -> i64 {
-        let least = feeders.iter().map(|feeder| feeder.longest_stay(0)).max().unwrap_or(0);
-        let looked_up = self.0.filter(|lookup| lookup.moved == moved);
-        moved - looked_up.map_or(least, |lookup| lookup.seconds)
+        let least = feeders.iter().map(|feeder| feeder.longest_stay(0)).max();
+        moved - self.before(moved).or(least).unwrap_or(0)
     }
 }

@@ -50,7 +50,10 @@ struct Pass<'a> {
 enum Subject {
     Age,
     Flow,
+    TimeInSources { moved: i64 },
 }
+
+type Asked<'a> = Question<(&'a Wanted, Subject)>;
 
 impl Sqs {
     pub(super) async fn details(&self, queues: &[Wanted], sink: &dyn Sink) {
@@ -73,11 +76,7 @@ impl Sqs {
         questions.iter().map(Question::metrics_per_second).sum()
     }
 
-    fn questions<'a>(
-        &self,
-        queues: &'a [Wanted],
-        feeders: &Feeders,
-    ) -> Vec<Question<(&'a Wanted, Subject)>> {
+    fn questions<'a>(&self, queues: &'a [Wanted], feeders: &Feeders) -> Vec<Asked<'a>> {
         let now = self.api.now();
         let mut questions = Vec::new();
         for wanted in queues {
@@ -142,14 +141,30 @@ impl Pass<'_> {
 
     async fn read_cloudwatch(&self) {
         let source = self.source;
-        let mut questions = source.questions(self.queues, &self.feeders);
+        let questions = source.questions(self.queues, &self.feeders);
         let demand: f64 = questions.iter().map(Question::metrics_per_second).sum();
         let supply = source.settings.cloudwatch_metrics_per_hour() as f64 / 3600.0;
         let slowdown = (demand / supply).max(1.0);
-        let short = source.afford(&mut questions);
-        source.context.meter.set_exhausted(Unit::CloudWatchMetrics, short);
+        let lookups_waiting = self.lookups().count();
 
-        let now = source.api.now();
+        let short = self.resolve(questions.into_iter().chain(self.lookups()), slowdown).await;
+        source.context.meter.set_exhausted(Unit::CloudWatchMetrics, short);
+        // Before any age is shown, so that a dead-letter queue never looks like a stalled one.
+        self.find_dead_letter_queues().await;
+        self.publish_ages(slowdown);
+
+        // The ages just read say when to look. A command that reads once has no next pass.
+        if lookups_waiting == 0 && self.lookups().next().is_some() {
+            self.resolve(self.lookups(), slowdown).await;
+            self.publish_ages(slowdown);
+        }
+    }
+
+    /// Asks what is due and affordable, and says whether the budget was short.
+    async fn resolve<'q>(&self, questions: impl Iterator<Item = Asked<'q>>, slowdown: f64) -> bool {
+        let (source, now) = (self.source, self.source.api.now());
+        let mut questions = questions.collect();
+        let short = source.afford(&mut questions);
         for (question, answer) in questions.iter().zip(source.ask(&questions).await) {
             let (wanted, subject) = question.about;
             source.with_queue(&wanted.queue, |queue| match subject {
@@ -162,40 +177,33 @@ impl Pass<'_> {
                     let answer = answer.map(|series| metrics.zip(series).collect());
                     self.publish_flow(wanted, queue, answer, slowdown, now);
                 }
+                Subject::TimeInSources { moved } => {
+                    let ages =
+                        answer.ok().map(|all| self.feeders_of(wanted).iter().copied().zip(all));
+                    queue.time_in_sources.absorb(ages, moved, now);
+                }
             });
         }
-        // Before any age is shown, so that a dead-letter queue never looks like a stalled one.
-        self.find_dead_letter_queues().await;
-        self.publish_ages(slowdown);
-        if self.look_up_time_in_sources().await {
-            self.publish_ages(slowdown);
-        }
+        short
     }
 
-    /// Says whether it asked anything.
-    async fn look_up_time_in_sources(&self) -> bool {
-        let (source, now) = (self.source, self.source.api.now());
-        let lookups = self.queues.iter().filter_map(|wanted| {
+    /// For standard dead-letter queues, the ages of their sources when the oldest was moved.
+    fn lookups(&self) -> impl Iterator<Item = Asked<'_>> {
+        let now = self.source.api.now();
+        let standing = |wanted: &&Wanted| !wanted.counts.settings.fifo && !wanted.policy.consumed;
+        let lookups = self.queues.iter().filter(standing).filter_map(move |wanted| {
             let (feeders, queries) = self.feeders.get(&*wanted.queue)?;
-            if wanted.counts.settings.fifo || wanted.policy.consumed {
-                return None;
-            }
-            source.with_queue(&wanted.queue, |queue| {
+            self.source.with_queue(&wanted.queue, |queue| {
                 let moved = queue.age.since()?;
                 let (cadence, window) = queue.time_in_sources.plan(feeders, moved, now)?;
-                let about = (wanted, feeders, moved);
+                let about = (wanted, Subject::TimeInSources { moved });
                 Some(Question { about, cadence, window, queries: queries.clone() })
             })?
         });
-        let mut lookups: Vec<_> = lookups.collect();
-        source.afford(&mut lookups);
-        lookups.truncate(LOOKUPS_PER_PASS);
-        for (lookup, answer) in lookups.iter().zip(source.ask(&lookups).await) {
-            let ((wanted, feeders, moved), Ok(series)) = (lookup.about, answer) else { continue };
-            source.with_queue(&wanted.queue, |queue| {
-                queue.time_in_sources.absorb(feeders.iter().copied().zip(&series), moved, now);
-            });
-        }
-        !lookups.is_empty()
+        lookups.filter(|lookup| lookup.cadence.is_due()).take(LOOKUPS_PER_PASS)
+    }
+
+    fn feeders_of(&self, wanted: &Wanted) -> &[Feeder] {
+        self.feeders.get(&*wanted.queue).map_or(&[], |(feeders, _)| feeders)
     }
 }

@@ -39,10 +39,9 @@ impl Pass<'_> {
 
     fn held(&self, wanted: &Wanted, queue: &Tracked, oldest: Oldest, now: i64) -> Reading {
         let fifo = wanted.counts.settings.fifo;
-        let feeders = self.feeders.get(&*wanted.queue).map_or(&[][..], |(feeders, _)| feeders);
         let retained_since = match fifo {
             true => oldest.since,
-            false => queue.time_in_sources.first_sent(feeders, oldest.since),
+            false => queue.time_in_sources.first_sent(self.feeders_of(wanted), oldest.since),
         };
         let held = DeadLetters {
             reasons: Vec::new(),

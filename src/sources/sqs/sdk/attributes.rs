@@ -37,7 +37,9 @@ pub fn parse(reply: &HashMap<Attribute, String>, fifo: bool) -> Result<Attribute
     let in_flight = count(Attribute::ApproximateNumberOfMessagesNotVisible)?;
     let (dead_letter_queue, delivery_limit) = reply.redrive()?.unzip();
     let counts = Counts {
-        created: reply.number(&Attribute::CreatedTimestamp)?.filter(|t: &f64| t.is_finite()),
+        created: reply
+            .number(&Attribute::CreatedTimestamp)?
+            .filter(|t: &f64| t.is_normal() && *t > 0.0),
         backlog: Some(count(Attribute::ApproximateNumberOfMessages)?.saturating_add(in_flight)),
         in_flight: Some(in_flight),
         scheduled: reply.number(&Attribute::ApproximateNumberOfMessagesDelayed)?,

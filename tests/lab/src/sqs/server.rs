@@ -6,9 +6,12 @@ use std::ops::Deref;
 use bytes::Bytes;
 use hyper::{Request, Response};
 use serde_json::json;
+use tokio::task::JoinSet;
 
 use super::service::NO_QUEUE;
 use super::{Aws, CONTAINER_PATH, Call, State, cloudwatch};
+use crate::http::{self, HttpServer};
+use crate::tls::{Loopback, terminate_tls};
 
 /// AWS refuses a signature whose time is further than this from its own.
 const SKEW_ALLOWED_SECONDS: i64 = 15 * 60;
@@ -16,20 +19,29 @@ const SKEW_ALLOWED_SECONDS: i64 = 15 * 60;
 /// [`Aws`] behind a loopback port, until it is dropped.
 pub struct Simulator {
     aws: Aws,
-    server: crate::http::HttpServer,
+    server: HttpServer,
+    terminators: JoinSet<()>,
 }
 
 impl Simulator {
     pub async fn start() -> Self {
         let aws = Aws::default();
         let served = aws.clone();
-        let server = crate::http::serve(move |request| respond(served.clone(), request));
-        Self { aws, server }
+        let server = http::serve(move |request| respond(served.clone(), request));
+        Self { aws, server, terminators: JoinSet::new() }
     }
 
     /// The value for `endpoint_url`.
     pub fn url(&self) -> String {
         self.server.url()
+    }
+
+    /// Also serves HTTPS, as AWS does, and returns that `endpoint_url`.
+    pub fn secure(&mut self, tls: &Loopback) -> String {
+        let listener = http::listen();
+        let url = format!("https://{}", listener.local_addr().expect("a bound address"));
+        self.terminators.spawn(terminate_tls(listener, tls.acceptor.clone(), self.server.address));
+        url
     }
 
     pub fn queue_url(&self, name: &str) -> String {

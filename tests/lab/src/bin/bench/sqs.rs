@@ -1,11 +1,14 @@
 //! From start to a full scrape of simulated SQS queues, a tenth of which hold messages.
 //!
 //! `--peer PATH` also measures jmriebold/sqs-prometheus-exporter, which reads counts only.
+//! `--scheme https` puts TLS in front of the simulator.
 
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use lab::process::{self, Server, Usage};
 use lab::sqs::{REGION, Simulator};
+use lab::tls::Loopback;
 use lab::{http, wait};
 
 use crate::Bench;
@@ -14,6 +17,9 @@ const LATENCY: Duration = Duration::from_millis(20);
 const RUNS: usize = 7;
 /// The peer takes its URLs in one variable, which Linux limits to this.
 const LONGEST_VARIABLE: usize = 128 << 10;
+
+/// The variables that point a client at the simulator.
+type Endpoint = [(&'static str, OsString); 2];
 
 struct Run {
     seconds: f64,
@@ -24,8 +30,12 @@ struct Run {
 pub async fn run(bench: &Bench) {
     println!("| Exporter | Queues | Start to full scrape | CPU | Peak memory | Requests |");
     println!("|---|---:|---:|---:|---:|---:|");
+    let tls = Loopback::default();
     for count in [10, 1_000, 10_000] {
-        let aws = Simulator::start().await;
+        let mut aws = Simulator::start().await;
+        let url =
+            if bench.option("scheme") == Some("https") { aws.secure(&tls) } else { aws.url() };
+        let endpoint = [("AWS_ENDPOINT_URL", url.into()), ("SSL_CERT_FILE", tls.ca_file().into())];
         aws.faults(|faults| faults.latency = LATENCY);
         let queues = aws.create_many("orders", count);
         for queue in queues.iter().step_by(10) {
@@ -37,9 +47,9 @@ pub async fn run(bench: &Bench) {
 
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for _ in 0..RUNS {
-            ours.push(queuewatch(bench, &aws, count).await);
+            ours.push(queuewatch(bench, &aws, endpoint.clone(), count).await);
             if let Some(path) = peer.filter(|_| urls.len() < LONGEST_VARIABLE) {
-                theirs.push(run_peer(path, &aws, &urls, count).await);
+                theirs.push(run_peer(path, &aws, endpoint.clone(), &urls, count).await);
             }
         }
         print_medians("queuewatch", count, &ours);
@@ -52,19 +62,25 @@ pub async fn run(bench: &Bench) {
     println!("\nMedians of {RUNS} runs, at {LATENCY:?} a call.");
 }
 
-async fn queuewatch(bench: &Bench, aws: &Simulator, count: usize) -> Run {
+async fn queuewatch(bench: &Bench, aws: &Simulator, endpoint: Endpoint, count: usize) -> Run {
     let port = process::free_port();
-    let launch = (bench.launch().env("AWS_ENDPOINT_URL", aws.url()))
+    let launch = (bench.launch().envs(endpoint))
         .env("QUEUEWATCH_SQS_REGION", REGION)
         .env("QUEUEWATCH_WEB_LISTEN_ADDRESS", format!("127.0.0.1:{port}"));
     let stopwatch = Stopwatch::start(aws, port);
     stopwatch.until_full(&launch.spawn(), "queuewatch_oldest_message_age_seconds{", count).await
 }
 
-async fn run_peer(path: &str, aws: &Simulator, urls: &str, count: usize) -> Run {
+async fn run_peer(
+    path: &str,
+    aws: &Simulator,
+    endpoint: Endpoint,
+    urls: &str,
+    count: usize,
+) -> Run {
     let port = process::free_port();
     let mut command = process::command(path);
-    command.env("AWS_ENDPOINT_URL", aws.url()).env("AWS_REGION", REGION);
+    command.envs(endpoint).env("AWS_REGION", REGION);
     command.env("SQS_QUEUE_URLS", urls).env("PORT", port.to_string());
     let stopwatch = Stopwatch::start(aws, port);
     let server = Server::spawn(command, process::scratch());
