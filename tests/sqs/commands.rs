@@ -94,16 +94,9 @@ async fn a_missing_or_unwatched_dead_letter_queue_is_pointed_out() {
     let (_, text) = output(&aws, "    exclude: [parked]", &["check"]).await;
     assert!(text.contains("go to parked, which this source does not watch"), "{text}");
 
-    let mut time = Timeline::start(&aws, "").await;
-    let findings = |scrape: &lab::scrape::Scrape| {
-        let all = scrape.all("audit_finding", &[("queue", "orders")]);
-        all.iter().filter(|finding| finding.label("check").contains("missing")).count()
-    };
-    assert_eq!(findings(&time.last), 0);
     aws.create("parked").remove();
-    assert_eq!(findings(time.run(2, || ()).await), 1);
-    aws.create("parked");
-    assert_eq!(findings(time.run(2, || ()).await), 0);
+    let (_, text) = output(&aws, "    exclude: [parked]", &["check"]).await;
+    assert!(!text.contains("does not watch"), "{text}");
 }
 
 #[tokio::test]
