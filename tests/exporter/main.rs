@@ -1,6 +1,7 @@
 //! The exporter's core: configuration, refresh, analysis and HTTP.
 
 mod configuration;
+mod golden;
 mod ledger;
 mod reference;
 mod refresh;
