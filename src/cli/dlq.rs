@@ -75,6 +75,8 @@ pub async fn run(sources: Sources, options: Options) -> Outcome {
     if listing.read == 0 && listing.held > Some(0) {
         notes.extend(ages(&watcher, &queue).await);
     }
+    // More may have arrived since they were counted.
+    listing.held = listing.held.map(|held| held.max(listing.read));
     listing.notes.splice(..0, notes);
     listing.reasons.sort_by_key(|reason| std::cmp::Reverse(reason.count));
 
