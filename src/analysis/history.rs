@@ -44,6 +44,8 @@ pub struct History {
     /// The most new dead letters in 10 minutes, in this hour and the two before.
     dead_letter_peaks: [u32; 3],
     hour: u32,
+    /// Since when there have been new dead letters in every 10 minutes.
+    failing_since: Option<u32>,
 }
 
 fn small(number: u64) -> u32 {
@@ -88,7 +90,9 @@ impl History {
     }
 
     pub fn record_recent_dead_letters(&mut self, recent: u64, at: Duration) {
-        let hour = small(at.as_secs()) / HOUR;
+        let at = small(at.as_secs());
+        self.failing_since = (recent > 0).then(|| self.failing_since.unwrap_or(at));
+        let hour = at / HOUR;
         for _ in (self.hour..hour).take(self.dead_letter_peaks.len()) {
             self.dead_letter_peaks.rotate_right(1);
             self.dead_letter_peaks[0] = 0;
@@ -117,6 +121,7 @@ impl History {
             backlog_growing: self.growing(|sample| sample.backlog),
             retries_growing: self.growing(|sample| sample.retrying),
             expires_habitually: self.habit_from.is_some_and(|from| from <= now),
+            failing_for: self.failing_since.map(|since| seconds(now.saturating_sub(since))),
             usual_dead_letters: self.dead_letter_peaks[1].min(self.dead_letter_peaks[2]).into(),
         }
     }

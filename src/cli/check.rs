@@ -11,7 +11,7 @@ use super::terminal::{BOLD, DIM, Screen, Span, colour};
 use super::{Outcome, Sources, UNHEALTHY, reading};
 use crate::analysis::verdict::{Filter, Overview, State, Trouble, words};
 use crate::config::QueueEntries;
-use crate::model::{Cost, Inspection, Snapshot, SourceReport};
+use crate::model::{Cost, Inspection, Snapshot, SourceReport, System};
 use crate::web::Security;
 
 /// How many queues are named for one finding, and how many wordings of one check are shown.
@@ -82,7 +82,8 @@ pub async fn run(sources: Sources, web_config: Option<&Path>, options: Options) 
 fn access(screen: &mut Screen, source: &SourceReport, inspection: &Inspection, now: f64) -> bool {
     let mut title = format!("{} ({})", source.name, source.system);
     if source.up {
-        title += &format!(": {}", words::plural(source.queues.len() as u64, "queue"));
+        let noun = if source.system == System::Outbox { "table" } else { "queue" };
+        title += &format!(": {}", words::plural(source.queues.len() as u64, noun));
     }
     heading(screen, &title);
     let mut refusals = Vec::new();
@@ -111,7 +112,7 @@ fn access(screen: &mut Screen, source: &SourceReport, inspection: &Inspection, n
 }
 
 fn estimate(cost: Cost) -> String {
-    let seconds = cost.sweep.as_secs_f64();
+    let seconds = cost.sweep.as_secs_f64().max(0.01);
     let sweep = if seconds < 10.0 { format!("{seconds:.2}s") } else { words::duration(seconds) };
     let dollars = cost.dollars_per_month.map(|dollars| format!(" and ${dollars:.2}"));
     format!(

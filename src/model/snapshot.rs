@@ -139,6 +139,8 @@ pub struct Trend {
     pub retries_growing: bool,
     /// It was losing messages when first watched, or has been for an hour.
     pub expires_habitually: bool,
+    /// How long dead letters have kept arriving.
+    pub failing_for: Option<Duration>,
     /// New dead letters in 10 minutes, as each of the last two hours had them.
     pub usual_dead_letters: u64,
 }

@@ -50,7 +50,13 @@ async fn the_table_says_whose_why_and_what_next_with_colour_only_when_wanted() {
     assert!(cells("late").starts_with("page late billing finance "));
     assert_eq!(cells("unaged"), "unknown unaged billing - unknown 15m 7 -");
     assert_eq!(cells("idle"), "ok idle billing - 0s 15m 0 -");
-    let notes = ["trend unknown", "Growth unknown", "Next: Check", "https://wiki.example.com/late"];
+    let notes = [
+        "trend unknown",
+        "Growth unknown",
+        "From: busy, idle, late and 2 more",
+        "Next: Check",
+        "https://wiki.example.com/late",
+    ];
     assert_has(&output.stdout, &notes);
     assert!(!output.stdout.contains('\x1b'));
 

@@ -122,7 +122,10 @@ fn only_a_surge_of_new_dead_letters_pages() {
     assert_eq!(after(5, "", |_| dead(37.0)), "ticket: 37 dead letters. ");
     let burst = |size| move |t| dead(if t < 2.0 { 37.0 } else { 37.0 + size });
     assert_has(&after(5, "", burst(9.0)), &["ticket: 9 new dead letters"]);
-    assert_has(&after(5, "", burst(10.0)), &["page: 10 new dead letters"]);
+    assert_has(
+        &after(5, "", burst(10.0)),
+        &["page: 10 new dead letters in 10 minutes, first seen 3m ago"],
+    );
     assert_has(&after(15, "", burst(10.0)), &["ticket: 47 dead letters"]);
 
     assert_has(&after(30, "", |t| dead(4.0 * t)), &["page"]);

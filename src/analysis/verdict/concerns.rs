@@ -203,7 +203,11 @@ fn dead_letters(verdict: &Verdict) -> Option<Concern> {
         };
         let count =
             verdict.marked(Figure::DeadLettered, words::plural(new, &format!("new {noun}")));
-        let habit = if unusual { "" } else { ", as is usual here" };
+        let habit = match queue.trend.failing_for {
+            _ if !unusual => ", as is usual here".into(),
+            Some(time) => format!(", first seen {} ago", words::duration(time.as_secs_f64())),
+            None => String::new(),
+        };
         let reasons = reasons(if new > dead.recent.unwrap_or(0) {
             &dead.reasons
         } else {

@@ -9,6 +9,7 @@ use crate::model::{Age, DetailKind, Figure, Kind, System};
 const RECENT: f64 = 600.0;
 /// A first-seen age can be this much older than our own first sight of the backlog, in seconds.
 const FIRST_SIGHT_SLACK: f64 = 5.0;
+const LISTED_FEEDERS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shown {
@@ -114,6 +115,15 @@ impl Verdict<'_> {
         let dead = &self.queue.dead_letters;
         let age = dead.oldest_age.filter(|_| dead.held > Some(0))?;
         Some(self.marked(Figure::DeadLetterAge, words::duration(age)))
+    }
+
+    /// The queues whose dead letters it holds. It looks through the whole source, so ask only for
+    /// the queues that are shown.
+    pub fn feeders(&self) -> Option<String> {
+        let queue = self.queue;
+        (queue.kind == Kind::DeadLetterQueue && queue.dead_letters.held > Some(0)).then_some(())?;
+        let feeders = self.source.queues.iter().filter(|other| other.routes.contains(&queue.name));
+        words::list(&feeders.map(|other| &other.name).collect::<Vec<_>>(), LISTED_FEEDERS)
     }
 
     /// The command that lists its dead letters, safe to paste into a shell.

@@ -134,6 +134,7 @@ fn row(verdict: &Verdict) -> Row<8> {
         Span::new(shown.to_string(), style)
     };
     let mut notes: Vec<Span> = concerns.iter().map(|concern| (&concern.summary).into()).collect();
+    notes.extend(verdict.feeders().map(|feeders| Span::new(format!("From: {feeders}"), DIM)));
     if *state != State::Off {
         let step = concerns.first().and_then(|concern| concern.next_step.as_ref());
         notes.extend(step.map(|step| Span::new(format!("Next: {step}"), DIM)));

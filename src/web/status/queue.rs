@@ -8,7 +8,6 @@ use crate::model::{Figure, Kind, Tally};
 
 /// Where on the bar the objective stands, in percent. The bar is full at twice the objective.
 const OBJECTIVE_AT: f64 = 50.0;
-const LISTED_FEEDERS: usize = 5;
 
 pub fn row(verdict: &Verdict, query: &Query) -> Markup {
     let Verdict { source, queue, state, .. } = verdict;
@@ -45,6 +44,7 @@ pub fn row(verdict: &Verdict, query: &Query) -> Markup {
                 @if !verdict.concerns.is_empty() || !queue.findings.is_empty() {
                     span.why {
                         @for concern in &verdict.concerns { span { (concern.summary) } }
+                        @if let Some(feeders) = verdict.feeders() { small { "From " (feeders) } }
                         @if !queue.findings.is_empty() {
                             small.findings {
                                 "Audit: "
@@ -127,7 +127,6 @@ fn facts(verdict: &Verdict) -> impl Iterator<Item = (&'static str, String)> {
     let queue = verdict.queue;
     let dead = &queue.dead_letters;
     let any = |count: Option<u64>| count.filter(|&count| count > 0).map(words::count);
-    let list = |names: Vec<&str>| words::list(&names, LISTED_FEEDERS);
     let tally = |figure, tally: &Tally| {
         let text = words::tally(tally.iter().map(|(name, count)| (&**name, *count)), usize::MAX);
         text.map(|text| verdict.marked(figure, text))
@@ -144,9 +143,6 @@ fn facts(verdict: &Verdict) -> impl Iterator<Item = (&'static str, String)> {
             None => words::bytes(size),
         }
     });
-    let feeders = verdict.source.queues.iter().filter(|other| other.routes.contains(&queue.name));
-    let feeders =
-        (queue.kind == Kind::DeadLetterQueue).then(|| feeders.map(|q| &*q.name).collect());
     let facts = [
         ("Oldest due at", verdict.known_age().and_then(|age| age.since).map(words::time)),
         ("Age", percentiles),
@@ -158,8 +154,7 @@ fn facts(verdict: &Verdict) -> impl Iterator<Item = (&'static str, String)> {
         ("New dead letters", tally(Figure::RecentReasons, &dead.recent_reasons)),
         ("All dead letters", tally(Figure::Reasons, &dead.reasons)),
         ("Oldest dead letter", verdict.dead_letter_age()),
-        ("Dead letters go to", list(queue.routes.iter().map(|name| &**name).collect())),
-        ("Dead letters come from", feeders.and_then(list)),
+        ("Dead letters go to", words::list(&queue.routes, usize::MAX)),
         ("Size", size),
         ("Slot lag", queue.slot.and_then(|slot| slot.lag_bytes).map(words::bytes)),
         ("Delivery limit", any(queue.settings.delivery_limit)),
