@@ -106,7 +106,7 @@ async fn dlq_says_how_many_from_where_since_when_and_why_it_lists_none() {
     for queue in ["orders", "parked"] {
         let (code, text) = output(&aws, "", &["dlq", "billing", queue]).await;
         assert_eq!(code, Some(0), "{text}");
-        for part in ["parked on billing holds 3", "dead letters of orders", "about 2h", "no peek"] {
+        for part in ["parked on billing holds 3", "dead letters of orders", "The oldest is 2h", "no peek"] {
             assert!(text.contains(part), "{part}: {text}");
         }
     }

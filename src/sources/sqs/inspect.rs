@@ -7,7 +7,7 @@ use super::caller::WIDEST;
 use super::details::AgeTracker;
 use super::{DOLLARS_PER_METRIC, DOLLARS_PER_REQUEST, Sqs};
 use crate::config::sqs::queue_name;
-use crate::model::{Cost, DeadLetterListing, Inspection, Kind, Name, Permission, SourceError};
+use crate::model::{Cost, DeadLetterListing, Inspection, Kind, Permission, SourceError};
 use crate::sources::Wanted;
 
 const SECONDS_PER_MONTH: f64 = 30.0 * 86_400.0;
@@ -59,7 +59,9 @@ impl Sqs {
             // The right does not depend on the queue, so any name will do when there is none.
             let (queue, account) = (sample.clone())
                 .map_or(("queuewatch".into(), None), |(name, _, account)| (name, account));
-            tried(Operation::GetMetricData, self.latest_age(queue, account).await.map(drop));
+            let query = [Query { queue, account, metric: Metric::Age }];
+            let reply = self.get_metrics(&query, AgeTracker::window(self.api.now())).await;
+            tried(Operation::GetMetricData, reply.and_then(|mut all| all.remove(0).map(drop)));
         }
 
         if sample.is_none() {
@@ -126,59 +128,26 @@ impl Sqs {
         }
     }
 
-    /// SQS cannot peek, so this says how many dead letters there are, from where and since when.
+    /// SQS cannot peek, so this says only how many dead letters there are, and from where.
     pub(super) async fn describe_dead_letters(&self, wanted: &Wanted) -> DeadLetterListing {
-        let mut listing = DeadLetterListing::default();
-        let found = self.with_queue(&wanted.queue, |q| (q.url.clone(), q.account.clone()));
-        let (url, account) = found.unwrap_or_default();
+        let url = self.with_queue(&wanted.queue, |queue| queue.url.clone()).unwrap_or_default();
         let request = || self.api.dead_letter_sources(&url);
         let sources = self.sqs.detail(Operation::ListDeadLetterSourceQueues, request).await;
         let depth = wanted.counts.backlog.unwrap_or_default();
+        let recognised = wanted.kind == Kind::DeadLetterQueue;
         let (held, origin) = match sources {
             Ok(urls) if !urls.is_empty() => {
                 let names: Vec<_> = urls.iter().filter_map(|url| queue_name(url)).collect();
                 (Some(depth), format!("It takes the dead letters of {}.", names.join(", ")))
             }
-            Ok(_) if wanted.kind == Kind::DeadLetterQueue => (Some(depth), FILLED_DIRECTLY.into()),
-            Ok(_) => {
-                return DeadLetterListing {
-                    held: Some(0),
-                    notes: vec![NO_REDRIVE.into()],
-                    ..listing
-                };
-            }
+            Ok(_) if recognised => (Some(depth), FILLED_DIRECTLY.into()),
+            Ok(_) => (Some(0), NO_REDRIVE.into()),
             Err(error) => (
-                (wanted.kind == Kind::DeadLetterQueue).then_some(depth),
+                recognised.then_some(depth),
                 format!("Its depth is {depth}. Which queues feed it is unknown: {error}."),
             ),
         };
-        listing.held = held;
-        listing.notes.push(origin);
-        if held > Some(0) && self.settings.cloudwatch() {
-            listing.notes.push(match self.latest_age(wanted.queue.clone(), account).await {
-                Ok(Some(seconds)) => {
-                    let age = Duration::from_secs((seconds / 60.0).round().max(1.0) as u64 * 60);
-                    format!("The oldest arrived about {} ago.", humantime::format_duration(age))
-                }
-                Ok(None) => "CloudWatch has no recent age for it.".into(),
-                Err(error) => format!("Its age is unknown: {error}."),
-            });
-        }
-        if depth > 0 {
-            listing.notes.push(NO_PEEK.into());
-        }
-        listing
-    }
-
-    async fn latest_age(
-        &self,
-        queue: Name,
-        account: Option<Name>,
-    ) -> Result<Option<f64>, SourceError> {
-        let now = self.api.now();
-        let query = [Query { queue, account, metric: Metric::Age }];
-        let points = self.get_metrics(&query, AgeTracker::window(now)).await?.remove(0)?;
-        let newest = points.into_iter().max_by_key(|(at, _)| *at);
-        Ok(newest.map(|(at, age)| age + now.saturating_sub(at) as f64))
+        let notes = [origin].into_iter().chain((held != Some(0)).then(|| NO_PEEK.into()));
+        DeadLetterListing { held, notes: notes.collect(), ..DeadLetterListing::default() }
     }
 }
