@@ -94,9 +94,16 @@ async fn a_missing_or_unwatched_dead_letter_queue_is_pointed_out() {
     let (_, text) = output(&aws, "    exclude: [parked]", &["check"]).await;
     assert!(text.contains("go to parked, which this source does not watch"), "{text}");
 
+    let mut time = Timeline::start(&aws, "").await;
+    let findings = |scrape: &lab::scrape::Scrape| {
+        let all = scrape.all("audit_finding", &[("queue", "orders")]);
+        all.iter().filter(|finding| finding.label("check").contains("missing")).count()
+    };
+    assert_eq!(findings(&time.last), 0);
     aws.create("parked").remove();
-    let (_, text) = output(&aws, "    exclude: [parked]", &["check"]).await;
-    assert!(!text.contains("does not watch"), "{text}");
+    assert_eq!(findings(time.run(2, || ()).await), 1);
+    aws.create("parked");
+    assert_eq!(findings(time.run(2, || ()).await), 0);
 }
 
 #[tokio::test]
@@ -106,7 +113,9 @@ async fn dlq_says_how_many_from_where_since_when_and_why_it_lists_none() {
     for queue in ["orders", "parked"] {
         let (code, text) = output(&aws, "", &["dlq", "billing", queue]).await;
         assert_eq!(code, Some(0), "{text}");
-        for part in ["parked on billing holds 3", "dead letters of orders", "The oldest is 2h", "no peek"] {
+        for part in
+            ["parked on billing holds 3", "dead letters of orders", "The oldest is 2h", "no peek"]
+        {
             assert!(text.contains(part), "{part}: {text}");
         }
     }
