@@ -119,9 +119,8 @@ impl QueueState {
                 && self.growth.as_ref().is_some_and(|growth| depth > growth.level());
             self.observe_depth(depth - u64::from(may_be_phantom), at);
         }
-        if let Some(backlog) = counts.backlog.filter(|_| self.kind.has_backlog()) {
-            self.history.record_backlog(backlog, at);
-        }
+        let backlog = counts.backlog.filter(|_| self.kind.has_backlog());
+        self.history.record_counts(backlog, counts.slot, at);
         if let Some(growth) = &self.growth {
             self.history.record_recent_dead_letters(growth.recent(at), at);
         }
@@ -179,6 +178,7 @@ impl QueueState {
     }
 
     fn add_flow(&mut self, flow: &Flow) {
+        self.history.record_flow(flow);
         for (total, increment) in [
             (&mut self.flow.enqueued, flow.enqueued),
             (&mut self.flow.dequeued, flow.dequeued),

@@ -128,6 +128,7 @@ impl QueueReport {
 /// What this process has seen a queue do. Prometheus has its own history, so this is no metric.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Trend {
+    pub watched_for: Duration,
     /// How long it has been seen with a backlog.
     pub waiting_for: Duration,
     pub seen_empty: bool,
@@ -137,12 +138,19 @@ pub struct Trend {
     /// It has kept growing for a quarter of an hour.
     pub backlog_growing: bool,
     pub retries_growing: bool,
+    /// Ten or more have awaited a retry for a quarter of an hour, and no fewer do now.
+    pub retries_standing: bool,
     /// It was losing messages when first watched, or has been for an hour.
     pub expires_habitually: bool,
     /// How long dead letters have kept arriving.
     pub failing_for: Option<Duration>,
     /// New dead letters in 10 minutes, as each of the last two hours had them.
     pub usual_dead_letters: u64,
+    pub usual_retries: u64,
+    /// In 5 minutes, while most deliveries keep failing.
+    pub redelivered: Option<u64>,
+    /// The time since a replication slot was last seen with a reader.
+    pub slot_idle_for: Option<Duration>,
 }
 
 label_values! {

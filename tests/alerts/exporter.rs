@@ -68,16 +68,19 @@ impl Exporter {
         self.ledger.end_refresh(outcome, now);
     }
 
-    pub fn scrape(&self, time: f64) -> String {
-        let snapshot = Snapshot {
+    pub fn snapshot(&self, time: f64) -> Snapshot {
+        Snapshot {
             taken: time,
             started: self.started,
             shard: self.shard,
             reload_error: self.reload_error.clone(),
             sources: vec![self.ledger.report(self.usage.clone(), self.now(time))],
-        };
+        }
+    }
+
+    pub fn scrape(&self, time: f64) -> String {
         let mut text = String::new();
-        encode(Arc::new(snapshot), Format::Classic, &mut text).unwrap();
+        encode(Arc::new(self.snapshot(time)), Format::Classic, &mut text).unwrap();
         text
     }
 }

@@ -152,6 +152,9 @@ fn loss_ahead_is_told_before_any_delay() {
     assert_has(&after(3, "", |t| expiring(30.0, 1.0 + t)), &["ok"]);
     assert_has(&after(3, "", |_| expiring(30.0, 29.9)), &["ticket"]);
 
+    let short_lived = |t: f64| expiring(2.0, (t - 10.0).clamp(0.1, 1.9));
+    assert_has(&after(13, "", short_lived), &["page: The first message expires"]);
+
     let state = |change: fn(&mut Counts)| after(1, "", |_| waiting(100.0, 1.0).with(change));
     let full = state(|counts| {
         (counts.size_bytes, counts.settings.size_limit_bytes) = (Some(96), Some(100))

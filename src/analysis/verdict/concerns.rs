@@ -1,92 +1,17 @@
 //! What can be wrong with a queue. Each concern means what its alert means, without the minutes
 //! that the alert waits.
 
-use std::borrow::Cow;
-
-use serde::Serialize;
-
+use super::advice::*;
 use super::{State, Verdict, words};
 use crate::model::{DetailKind, Figure, Progress, SourceError, System};
 
 const HOUR: f64 = 3600.0;
 const DAY: f64 = 24.0 * HOUR;
 const ABANDONED_AFTER: f64 = 7.0 * DAY;
+const CONNECTOR_RESTART: f64 = 600.0;
 /// A loss that cannot be undone goes before any delay.
 const LOSS: f64 = f64::INFINITY;
 const LISTED_REASONS: usize = 3;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Concern {
-    pub state: State,
-    /// The alert with this meaning, which also names its runbook.
-    pub alert: Option<&'static str>,
-    pub summary: String,
-    pub next_step: Option<Cow<'static, str>>,
-    /// How many times its threshold it is.
-    #[serde(skip)]
-    pub(super) weight: f64,
-}
-
-/// An alert, and what to do first.
-pub struct Advice {
-    pub alert: &'static str,
-    pub state: State,
-    next_step: &'static str,
-}
-
-macro_rules! advice {
-    ($($name:ident = $state:ident $alert:literal $step:expr;)+) => {
-        $(const $name: Advice =
-            Advice { alert: concat!("Queuewatch", $alert), state: State::$state, next_step: $step };)+
-        /// A test holds these to the rule files.
-        pub const ADVICE: &[Advice] = &[$($name),+];
-    };
-}
-
-const CONSUMER: &str = "Check that the consumer is running, then read its log.";
-const CLASSIFY: &str = "Find the cause first. Replay nothing until it is fixed.";
-const DEPENDENCY: &str = "Find the failing dependency in the consumer's log.";
-const MAKE_ROOM: &str = "Raise its maximum size, then find what holds the space.";
-const HOLDER: &str = "Look for a consumer that receives messages and does not delete them.";
-
-advice! {
-    OVERDUE = Page "BacklogOverdue" CONSUMER;
-    OUTBOX_OVERDUE = Page "OutboxOverdue" "Check that the dispatcher is running and can reach its broker.";
-    LATE = Ticket "BacklogLate" "Check that it will clear in time. If this is routine, raise `max_age`.";
-    ABANDONED = Ticket "BacklogAbandoned" "Find out whether anything should consume it.";
-    GROWING = Page "BacklogGrowing" CONSUMER;
-    STANDING = Ticket "BacklogStanding" CONSUMER;
-    SURGE = Page "DeadLetterSurge" CLASSIFY;
-    ROWS_FAILING = Page "OutboxRowsFailing" "Read the errors of the failed rows, and the dispatcher's log.";
-    NEW_DEAD_LETTERS = Ticket "NewDeadLetters" CLASSIFY;
-    UNDECIDED = Ticket "DeadLettersUndecided" "Replay or discard each kind.";
-    DEAD_LETTERS_EXPIRING = Ticket "DeadLettersExpiring" "Raise this queue's retention, or replay them now.";
-    RETRIES_PILING = Page "RetriesPilingUp" DEPENDENCY;
-    RETRIES_RISING = Ticket "RetriesRising" DEPENDENCY;
-    ABOUT_TO_EXPIRE = Page "MessagesAboutToExpire" "Get the consumer running, or lengthen the messages' life.";
-    EXPIRING = Ticket "MessagesExpiring" "If these messages matter, consume them or lengthen their life.";
-    ALMOST_FULL = Page "EntityAlmostFull" MAKE_ROOM;
-    FILLING = Ticket "EntityFilling" MAKE_ROOM;
-    QUOTA_NEAR = Page "InFlightQuotaNear" HOLDER;
-    IN_FLIGHT_HIGH = Ticket "InFlightHigh" HOLDER;
-    DISABLED = Page "EntityDisabled" "Find out who disabled it and why, then set it to Active.";
-    NOT_ACTIVE = Ticket "EntityNotActive" "Check whether someone set this status, or the service is degraded.";
-    SLOT_LOST = Page "ReplicationSlotLost" "Stop any job that cleans up the outbox table: its rows are now the only copy.";
-    SLOT_INACTIVE = Page "ReplicationSlotInactive" "Check the connector's state and log. Do not drop the slot.";
-}
-
-impl Advice {
-    fn on(self, weight: f64, summary: String) -> Option<Concern> {
-        let Self { alert, state, next_step } = self;
-        Some(Concern {
-            state,
-            alert: Some(alert),
-            summary,
-            next_step: Some(next_step.into()),
-            weight,
-        })
-    }
-}
 
 pub(super) fn of(verdict: &Verdict) -> Vec<Concern> {
     let queue = verdict.queue;
@@ -108,6 +33,7 @@ pub(super) fn of(verdict: &Verdict) -> Vec<Concern> {
         dead_letters,
         dead_letter_expiry,
         retries,
+        redeliveries,
         expiry,
         size,
         in_flight,
@@ -132,8 +58,22 @@ fn unknown(what: &str, cause: Option<&SourceError>) -> Concern {
 fn late(verdict: &Verdict) -> Option<Concern> {
     let queue = verdict.queue;
     let share = verdict.share_of_objective().filter(|&share| share > 1.0)?;
-    let age = queue.age?.seconds;
-    let late = format!("Past its objective for {}", words::duration(age - age / share));
+    let (age, objective) = (queue.age?.seconds, queue.objective_age?.as_secs_f64());
+    let late = format!("Past its objective for {}", words::duration(age - objective));
+    let catching_up = queue.trend.progress == Some(Progress::CatchingUp);
+    // One forgotten row pins the oldest age, and would hide a dispatcher that stops.
+    if let Some(median) = queue.percentiles.map(|ages| ages.p50)
+        && queue.kind.is_table()
+        && age > ABANDONED_AFTER
+        && !catching_up
+        && (objective..DAY).contains(&median)
+    {
+        let summary = format!(
+            "Half its rows have waited over {}, behind much older ones.",
+            words::duration(median)
+        );
+        return OUTBOX_OVERDUE.on(median / objective, summary);
+    }
     if age > ABANDONED_AFTER || queue.trend.expires_habitually {
         // It must not bury today's tickets.
         return ABANDONED.on(0.0, format!("{late}, and looks abandoned."));
@@ -146,7 +86,7 @@ fn late(verdict: &Verdict) -> Option<Concern> {
         && !(queue.backlog >= Some(10) && queue.trend.backlog_growing);
     let overdue = if queue.kind.is_table() { OUTBOX_OVERDUE } else { OVERDUE };
     match queue.trend.progress {
-        Some(progress @ Progress::CatchingUp) => LATE.on(share, format!("{late}, but {progress}.")),
+        _ if catching_up => LATE.on(share, format!("{late}, but catching up.")),
         _ if invisible => {
             LATE.on(share, format!("{late}, but only waiting out a visibility timeout."))
         }
@@ -231,17 +171,30 @@ fn dead_letter_expiry(verdict: &Verdict) -> Option<Concern> {
 }
 
 fn retries(verdict: &Verdict) -> Option<Concern> {
-    let retrying: u64 = verdict.queue.retrying.iter().map(|(_, count)| count).sum();
-    let advice = match retrying {
-        _ if !verdict.queue.trend.retries_growing => return None,
-        10.. => RETRIES_PILING,
-        5.. => RETRIES_RISING,
+    let (tally, trend) = (&verdict.queue.retrying, verdict.queue.trend);
+    let retrying: u64 = tally.iter().map(|(_, count)| count).sum();
+    let early = tally
+        .iter()
+        .filter(|(attempt, _)| matches!(attempt.trim_end_matches('+'), "0" | "1" | "2"));
+    let mostly_late = 2 * early.map(|(_, count)| count).sum::<u64>() < retrying;
+    let what = match retrying {
+        _ if retrying < 5 || retrying <= 2 * trend.usual_retries => return None,
+        _ if trend.retries_growing => "Retries keep growing",
+        _ if trend.retries_standing && mostly_late => "Retries keep failing",
         _ => return None,
     };
+    let advice = if retrying >= 10 { RETRIES_PILING } else { RETRIES_RISING };
     let count = verdict.marked(Figure::Retrying, words::count(retrying));
+    advice.on(retrying as f64 / 10.0, format!("{what}: {count} messages await another attempt."))
+}
+
+fn redeliveries(verdict: &Verdict) -> Option<Concern> {
+    let count = verdict.queue.trend.redelivered?;
+    let advice = if count >= 25 { RETRIES_PILING } else { RETRIES_RISING };
+    let text = verdict.marked(Figure::Redelivered, words::count(count));
     advice.on(
-        retrying as f64 / 10.0,
-        format!("Retries keep growing: {count} messages await another attempt."),
+        count as f64 / 25.0,
+        format!("Most deliveries fail: {text} were repeated in 5 minutes."),
     )
 }
 
@@ -295,7 +248,14 @@ fn slot(verdict: &Verdict) -> Option<Concern> {
         slot if slot.lost => {
             SLOT_LOST.on(LOSS, "The slot has lost log that it had not read.".into())
         }
-        slot if !slot.active => SLOT_INACTIVE.on(1.0, "Nothing is reading the slot.".into()),
-        _ => None,
+        slot if slot.active => None,
+        _ => {
+            let idle = verdict.queue.trend.slot_idle_for.map(|idle| idle.as_secs_f64());
+            let restarting = idle.is_some_and(|idle| idle < CONNECTOR_RESTART);
+            let time =
+                idle.map(|idle| format!(", for {}", words::duration(idle))).unwrap_or_default();
+            let advice = if restarting { SLOT_PAUSED } else { SLOT_INACTIVE };
+            advice.on(1.0, format!("Nothing is reading the slot{time}."))
+        }
     }
 }

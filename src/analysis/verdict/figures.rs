@@ -105,7 +105,10 @@ impl Verdict<'_> {
     pub fn dead_letter_trend(&self) -> Option<String> {
         match (self.new_dead_letters(), self.queue.dead_letters.held) {
             (Some(new @ 1..), _) => Some(format!("▲ {} in 10m", words::count(new))),
-            (Some(0), Some(1..)) => Some("none new".into()),
+            (Some(0), Some(1..)) => {
+                let watched = self.queue.trend.watched_for.as_secs_f64().min(RECENT);
+                Some(format!("none new in {}", words::duration(watched)))
+            }
             (None, Some(1..)) => Some("growth unknown".into()),
             _ => None,
         }

@@ -1,13 +1,14 @@
 //! The one worst-first verdict, which the status page and the commands share: which queue, since
 //! when, how bad, whose, why, and whether it is getting better.
 
+mod advice;
 mod concerns;
 mod figures;
 mod overview;
 mod trouble;
 pub mod words;
 
-pub use concerns::{ADVICE, Advice, Concern};
+pub use advice::{ADVICE, Advice, Concern};
 pub use figures::Shown;
 pub use overview::{Filter, Overview};
 pub use trouble::Trouble;

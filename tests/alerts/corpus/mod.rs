@@ -9,6 +9,7 @@ mod promtool;
 mod reader;
 mod recording;
 mod scenario;
+mod status_page;
 mod table;
 mod verdict;
 mod world;

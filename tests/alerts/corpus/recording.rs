@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use fastrand::Rng;
-use queuewatch::model::{ErrorKind, Shard, Spending, System, Unit};
+use queuewatch::analysis::verdict::{Filter, Overview};
+use queuewatch::model::{ErrorKind, Shard, Spending, State, System, Unit};
 
 use super::reader::{QUEUE, Reader};
 use super::scenario::{Due, Scenario};
@@ -34,6 +35,8 @@ pub struct Recording {
     pub due: Option<f64>,
     /// The scrapes in which no replica answered.
     pub blind: Vec<f64>,
+    /// What the status page would have said at each scrape.
+    pub states: Vec<(f64, State)>,
 }
 
 struct Replica {
@@ -68,6 +71,10 @@ pub fn record(scenario: &Scenario, setup: Setup, cluster: usize, seed: u64) -> R
             }
             let scrape = ((now + replica.lead) / setup.scrape_interval) as usize;
             let text = replica.scrape(scenario, setup, &world, &mut rng);
+            if let Some((exporter, _)) = &replica.process {
+                let state = Overview::new(&exporter.snapshot(now), &Filter::default()).state();
+                recording.states.push((now, state));
+            }
             let generation = if setup.pods { replica.generation } else { 0 };
             let target = format!(
                 r#"cluster="{cluster}",namespace="monitoring",job="watch",instance="{number}-{generation}""#
