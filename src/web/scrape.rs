@@ -37,6 +37,9 @@ impl Bodies {
             return Ok(body.clone());
         }
         let body = render(fleet, format, gzip)?;
+        // The connections to sources run as these tasks, so a leak of them shows here.
+        let runtime_tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        tracing::debug!(bytes = body.len(), runtime_tasks, "encoded the metrics");
         bodies.push((key, body.clone()));
         let bodies = self.0.clone();
         tokio::task::spawn_local(async move {

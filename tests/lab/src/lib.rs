@@ -17,6 +17,7 @@ pub mod mutate;
 pub mod process;
 pub mod prometheus;
 pub mod proxy;
+pub mod rig;
 pub mod samples;
 pub mod scrape;
 pub mod servicebus;

@@ -10,8 +10,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
 const DRIP: Duration = Duration::from_millis(100);
-/// An oversized reply claims, and sends, this much.
 const OVERSIZE: u32 = 1 << 30;
+/// The database driver has no limit on one message, so it would hold all of a larger one.
+const DATABASE_OVERSIZE: u32 = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -27,7 +28,7 @@ pub enum Fault {
     Truncate,
     /// An HTTP reply is whole by its length, but its body stops short. Others are truncated.
     Shorten,
-    /// A reply of a gibibyte, in the framing of HTTP, AMQP or PostgreSQL.
+    /// A reply of 1 GiB in the framing of HTTP or AMQP, or of 32 MiB in PostgreSQL's.
     Oversize,
     /// A gateway's HTML page with this status, whatever the protocol. It repeats the request.
     Page(u16),
@@ -203,15 +204,16 @@ impl Relay {
     }
 
     async fn flood(&mut self, is_http: bool) -> io::Result<()> {
-        let size = OVERSIZE.to_be_bytes();
-        let head = match self.is_amqp {
-            _ if is_http => http_head(200, "application/octet-stream", OVERSIZE as usize),
-            Some(true) => [&size[..], &[2, 0, 0, 0]].concat(),
-            _ => [b"D", &size[..]].concat(),
+        let (head, size) = match self.is_amqp {
+            _ if is_http => {
+                (http_head(200, "application/octet-stream", OVERSIZE as usize), OVERSIZE)
+            }
+            Some(true) => ([OVERSIZE.to_be_bytes(), [2, 0, 0, 0]].concat(), OVERSIZE),
+            _ => ([b"D", &DATABASE_OVERSIZE.to_be_bytes()[..]].concat(), DATABASE_OVERSIZE),
         };
         self.client.write_all(&head).await?;
         let filler = vec![b' '; 64 * 1024];
-        for _ in 0..OVERSIZE as usize / filler.len() {
+        for _ in 0..size as usize / filler.len() {
             self.client.write_all(&filler).await?;
         }
         Ok(())

@@ -41,6 +41,7 @@ mod dashboards;
 mod interfaces;
 mod rules;
 mod shards;
+mod soak;
 mod sqs;
 
 benchmarks! {
@@ -48,6 +49,7 @@ benchmarks! {
     interfaces,
     rules,
     shards,
+    soak,
     sqs,
 }
 
