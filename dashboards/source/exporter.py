@@ -203,21 +203,17 @@ def _health() -> list[Panel]:
 
 
 def _spending() -> list[Panel]:
+    requests = _per_minute("source_requests_total", "system, operation")
     return [
         graph(
             "Requests",
-            "What all replicas send, by operation. Good is flat. It follows the number of queues "
+            "What all replicas send most of. Good is flat. It follows the number of queues "
             "that hold messages; to lower it, raise `min_interval`.",
-            [
-                Query(
-                    _per_minute("source_requests_total", "system, operation"),
-                    "{{system}} {{operation}}",
-                )
-            ],
+            [Query(f"topk({TOP}, {requests})", "{{system}} {{operation}}")],
             PER_MINUTE,
         ),
         graph(
-            "Budget used",
+            "Budget used, by source",
             "Spending as a share of each budget, in the replica that spends most. Good is under "
             "the line. At the line readings come later: raise the budget or watch fewer queues.",
             [Query(f"topk({TOP}, {_worst(BUDGET_USED, 'unit')})", "{{source}} {{unit}}")],
@@ -226,7 +222,7 @@ def _spending() -> list[Panel]:
             limit=1,
         ),
         bars(
-            "Estimated monthly cost",
+            "Monthly cost by source",
             "The dearest sources at the last hour's pace and list prices. Good is what you "
             "expected. Raise `min_interval` or exclude queues on the largest.",
             Query(f"sum by ({SOURCE}, unit) ({MONTHLY_COST})", "{{source}} {{unit}}"),

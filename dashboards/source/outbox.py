@@ -5,12 +5,10 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard
 from . import shared
 from .page import Line, filters, page
 from .panels import Panel, Query, across_queues, bars, graph, tile, top_queues
-from .promql import ALL_QUEUES, ALL_SOURCES, SOURCE, highest, peak
+from .promql import ALL_SOURCES, ONLY_TABLES, OUTBOXES, SOURCE, TABLES, highest, peak
 from .states import share_of_objective
 from .style import BYTES, COUNT, NOTE, PER_MINUTE, PLAIN, SECONDS, SHARE, WARN, Unit
 
-ONLY = 'system="outbox"'
-TABLES = ALL_QUEUES.where(ONLY)
 NO_BREAKDOWN = "No message types reported"
 
 
@@ -28,16 +26,16 @@ def _tiles() -> list[Panel]:
         ),
         shared.total(
             "Pending rows",
-            "Rows that are due and not dispatched. Good is small and steady. If it grows, "
+            "Outbox and inbox rows that are due and not done. Good is small and steady. If it grows, "
             "compare written with dispatched below.",
             TABLES,
             "backlog_messages",
         ),
         tile(
             "Dispatched",
-            "Rows that leave the chosen tables. Good is as many as are written. At 0 with rows "
+            "Rows that leave the chosen outboxes. Good is as many as are written. At 0 with rows "
             "pending, restart the dispatcher or look for a lock that it waits on.",
-            [Query(f"60 * sum({TABLES.rate('dequeued_total')})", "where flow is read")],
+            [Query(OUTBOXES.per_minute("dequeued_total"), "where flow is read")],
             Unit(PER_MINUTE.name, 0),
         ),
         shared.total(
@@ -73,7 +71,7 @@ def _dispatch() -> list[Panel]:
             "Written",
             "Dispatched",
             "If dispatch is flat below what is written, raise the batch size or poll more often.",
-            TABLES,
+            OUTBOXES,
         ),
     ]
 
@@ -81,7 +79,7 @@ def _dispatch() -> list[Panel]:
 def _pending() -> list[Panel]:
     name, label = "backlog_by_type_messages", "message_type"
     by_type = TABLES.total_by(label, name)
-    peaks = f"sum by ({label}) ({TABLES.once(peak(TABLES.raw(name)), label)})"
+    peaks = f"sum by ({label}) ({TABLES.peaks(peak(TABLES.raw(name)), label)})"
     advice = (
         "Good is every type near 0. If one type piles up alone, check its serializer, topic and "
         "permissions. It needs a breakdown column in the table's configuration."
@@ -159,12 +157,12 @@ def dashboard() -> Dashboard:
     return page(
         "Outbox",
         "Outbox lag, dispatcher throughput, failed rows and message types.",
-        filters(ONLY),
+        filters(ONLY_TABLES),
         [
             Line(4, _tiles()),
             Line(6, [shared.worst_first("Tables and slots, worst first", TABLES, "Failed rows")]),
             Line(7, _dispatch()),
-            "Pending rows",
+            "What is pending",
             Line(8, _pending()),
             "Failures",
             Line(8, _failures()),

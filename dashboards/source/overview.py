@@ -3,25 +3,25 @@
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
 from . import shared, states
-from .consumers import DESTINATION, SILENT, Consumers
+from .consumers import SILENT, Consumers
 from .page import Line, filters, page
 from .panels import Panel, Query, across_queues, graph, tile, top_queues
-from .promql import ALL_QUEUES, QUEUE, TOP, count
+from .promql import ALL_QUEUES, ALL_SOURCES, BROKERS, OUTBOXES, QUEUE, TABLES, TOP, count, first
 from .style import COUNT, NOTE, PER_MINUTE, PLAIN, SHARE, WARN
 
-OUTBOXES = ALL_QUEUES.where('system="outbox"')
-BROKERS = ALL_QUEUES.where('system!="outbox"')
 STAGE = (4, 10, 10)
 
 
-def _paging(title: str, description: str, ranks: str, needs: str) -> Panel:
+def _red(ranks: str) -> str:
     pages = ALL_QUEUES.info('alerts="page"')
+    return f"({ranks}) >= {states.PAGE} and on ({QUEUE}) {pages}"
+
+
+def _paging(title: str, description: str, ranks: str, needs: str) -> Panel:
     return tile(
         title,
         f"{description} Queues set to `alerts: ticket` or `off` are not counted.",
-        count(
-            f"({ranks}) >= {states.PAGE} and on ({QUEUE}) {pages}", known=ALL_QUEUES.value(needs)
-        ),
+        count(_red(ranks), known=ALL_QUEUES.owned(ALL_QUEUES.raw(needs))),
         COUNT,
         steps=shared.ANY_IS_BAD,
         loud=True,
@@ -33,11 +33,11 @@ def _tiles() -> list[Panel]:
     return [
         tile(
             "Need a person now",
-            "Queues in any red state, which includes every queue with a page firing. Good is 0. "
-            "Start at the top of the table.",
+            "Sources that are down, and queues in any red state, which includes a page that is "
+            "firing. Good is 0. Start at the top of the table.",
             count(
-                f"{states.rank(ALL_QUEUES)} >= {states.PAGE}",
-                known=f"{ALL_QUEUES.value('queue_up')} == 1",
+                first(_red(states.pressing(each)), f"{states.source_state(ALL_SOURCES)} > 0"),
+                known=ALL_QUEUES.readable(),
             ),
             COUNT,
             steps=shared.ANY_IS_BAD,
@@ -75,12 +75,12 @@ def _outbox() -> list[Panel]:
     return [
         shared.total(
             "Pending rows",
-            "Rows that are due and not dispatched. Good is small and steady. If it grows, open "
+            "Outbox and inbox rows that are due and not done. Good is small and steady. If it grows, open "
             "the Outbox dashboard.",
-            OUTBOXES,
+            TABLES,
             "backlog_messages",
         ),
-        shared.oldest("Outbox lag", "Check that the dispatcher runs.", OUTBOXES),
+        shared.oldest("Outbox lag", "Check that the dispatcher runs.", TABLES),
         shared.flow(
             "Written", "Dispatched", "If dispatch falls away, check the dispatcher.", OUTBOXES
         ),
@@ -109,14 +109,14 @@ def _broker() -> list[Panel]:
 
 def _consumer() -> list[Panel]:
     consumers = Consumers(BROKERS)
-    lock = f"max by ({DESTINATION}) ({BROKERS.raw('lock_duration_seconds')} > 0)"
+    share = f"({consumers.processing_time(0.95)}) / ({consumers.lock_duration()} > 0)"
     retries = graph(
         "Retries",
         "Redeliveries that brokers show, and retries and lost locks that applications report. "
         "Good is low and flat. A lasting rise is a failing dependency, long before any dead "
         "letter: a queue's dashboard names it.",
         [
-            Query(f"60 * sum({BROKERS.rate('redelivered_total')})", "Redelivered", NOTE),
+            Query(BROKERS.per_minute("redelivered_total"), "Redelivered", NOTE),
             Query(f"60 * sum({consumers.retries()})", "Retried", WARN),
             Query(f"60 * sum({consumers.lost_locks()})", "Lost locks", "red"),
         ],
@@ -127,7 +127,7 @@ def _consumer() -> list[Panel]:
         "The 95th percentile as a share of the lock duration or visibility timeout, for the "
         "slowest consumers. Good is under half. At 100% messages are delivered twice: renew "
         "the lock, lengthen it or do less per message.",
-        [Query(f"topk({TOP}, ({consumers.processing_time(0.95)}) / {lock})", "{{queue}}")],
+        [Query(f"topk({TOP}, {share})", "{{queue}}")],
         SHARE,
         empty=SILENT,
         limit=1,

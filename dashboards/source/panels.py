@@ -11,10 +11,11 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models.dashboard import FieldColorModeId
 
 from . import links
+from .promql import TOP
 from .style import NEUTRAL, Meaning, Steps, Unit, mappings, properties, thresholds
 
 DATASOURCE = options.DataSourceRef("prometheus", "${datasource}")
-UNREAD = "Unknown: not read"
+NOTHING = "Nothing reported"
 
 Panel = stat.Panel | timeseries.Panel | table.Panel | bargauge.Panel
 P = TypeVar("P", stat.Panel, timeseries.Panel, table.Panel, bargauge.Panel)
@@ -78,8 +79,8 @@ def tile(
         .text(common.VizTextDisplayOptions().title_size(13).value_size(size))
         .justify_mode(options.BigValueJustifyMode.CENTER)
         .wide_layout(False)
-        .thresholds(thresholds(steps))
-        .mappings(mappings(meanings, dash=dash))
+        .thresholds(thresholds(steps, filled=loud))
+        .mappings(mappings(meanings, dash=dash, filled=loud))
     )
     return panel.data_links([link]) if link else panel
 
@@ -90,7 +91,7 @@ def graph(
     queries: Sequence[Query],
     unit: Unit,
     *,
-    empty: str = UNREAD,
+    empty: str = NOTHING,
     stacked: bool = False,
     limit: float | None = None,
 ) -> timeseries.Panel:
@@ -126,9 +127,11 @@ def across_queues(panel: timeseries.Panel) -> timeseries.Panel:
 
 
 def top_queues(
-    title: str, description: str, expression: str, unit: Unit, *, empty: str = UNREAD
+    title: str, description: str, expression: str, unit: Unit, *, empty: str = NOTHING
 ) -> timeseries.Panel:
-    panel = graph(title, description, [Query(expression, "{{queue}}")], unit, empty=empty)
+    panel = graph(
+        title, description, [Query(expression, "{{queue}} ({{source}})")], unit, empty=empty
+    )
     return across_queues(panel).data_links([links.to_queue(links.SERIES)])
 
 
@@ -136,7 +139,7 @@ def bars(
     title: str, description: str, query: Query, unit: Unit, colour: str, *, empty: str
 ) -> bargauge.Panel:
     """The largest few of something, largest first."""
-    largest = Query(f"sort_desc(topk(6, {query.expression}))", query.legend)
+    largest = Query(f"sort_desc(topk({TOP}, {query.expression}))", query.legend)
     panel = described(bargauge.Panel(), title, description, unit)
     return (
         with_queries(panel, [largest], instant=True)

@@ -8,7 +8,7 @@ QUEUE = f"{SOURCE}, queue"
 PROCESS = "cluster, namespace, job, instance"
 
 TREND = "5m"
-TOP = 8
+TOP = 6
 
 
 def chosen(*variables: str) -> tuple[str, ...]:
@@ -47,13 +47,14 @@ def count(matching: str, *, known: str) -> str:
     return first(f"count({matching})", f"0 * count({known})")
 
 
+def peak(series: str) -> str:
+    """The highest value in the whole time range, worked out once and not at each step."""
+    return f"max_over_time({series}[$__range] @ end())"
+
+
 def highest(expression: str, peaks: str, key: str) -> str:
     """The same few series throughout a graph: those with the highest peaks."""
     return f"({expression})\nand on ({key}) topk({TOP}, {peaks})"
-
-
-def peak(series: str) -> str:
-    return f"max_over_time({series}[$__range] @ end())"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class Queues(Metrics):
     """Each replica reports every queue, so figures are reduced to one series before any sum."""
 
     by_owner: bool = True
+    # A kind of queue that `once` and `owned` leave out.
+    except_kind: str | None = None
 
     def where(self, matcher: str) -> "Queues":
         return replace(self, matchers=(*self.matchers, matcher))
@@ -82,12 +85,24 @@ class Queues(Metrics):
     def info(self, *matchers: str) -> str:
         return self.raw("queue_info", *(chosen("owner") if self.by_owner else ()), *matchers)
 
-    def once(self, expression: str, *labels: str) -> str:
-        if self.by_owner:
-            # Leaving out the other owners selects nothing, and so costs nothing, under All.
-            others = self.raw("queue_info", 'owner!~"$owner"')
+    def owned(self, expression: str) -> str:
+        # Leaving out the other owners selects no series under All, where a join would select all.
+        unwanted = ['owner!~"$owner"'] if self.by_owner else []
+        unwanted += [f'kind="{self.except_kind}"'] if self.except_kind else []
+        for matcher in unwanted:
+            others = self.raw("queue_info", matcher)
             expression = f"({expression}) unless on ({QUEUE}, job, instance) {others}"
-        return f"max by ({', '.join((QUEUE, *labels))}) ({expression})"
+        return expression
+
+    def once(self, expression: str, *labels: str) -> str:
+        return f"max by ({', '.join((QUEUE, *labels))}) ({self.owned(expression)})"
+
+    def above_zero(self, name: str) -> str:
+        """Most queues are idle, and every later step is cheaper without them."""
+        return self.once(f"{self.raw(name)} > 0")
+
+    def readable(self) -> str:
+        return self.owned(f"{self.raw('queue_up')} == 1")
 
     def value(self, name: str, *labels: str) -> str:
         return self.once(self.raw(name), *labels)
@@ -96,17 +111,24 @@ class Queues(Metrics):
         """Change per second, while the figure can still be read."""
         return self.once(f"deriv({self.raw(name)}[{TREND}]) and {self.raw(name)}")
 
-    def rate(self, name: str) -> str:
-        """Counters stand still through a failure, which must not read as a rate of zero."""
-        readable = self.raw("detail_up", 'detail="flow"')
-        return self.once(
-            f"rate({self.raw(name)}[$__rate_interval]) and ignoring (detail) {readable} == 1"
-        )
+    def per_minute(self, name: str) -> str:
+        """Summed. Counters stand still through a failure, which must not read as a rate of 0."""
+        rate = f"rate({self.raw(name)}[$__rate_interval])"
+        total = first(f"60 * sum({self.once(f'{rate} > 0')})", f"0 * count({rate})")
+        flow_read = self.owned(self.raw("detail_up", 'detail="flow"') + " == 1")
+        return f"{total}\nand on () count({flow_read})"
+
+    def peaks(self, expression: str, *labels: str) -> str:
+        """`once` for an expression of peaks, which its filter would have worked out at each step."""
+        reduced = self.of_any_owner().once(expression, *labels)
+        return f"({reduced} and on ({QUEUE}) {peak(self.info())})"
 
     def top(self, name: str, *matchers: str, keep: str = "") -> str:
-        """The queues whose figure was highest at some time in the range."""
+        """The queues whose figure peaked highest. If all stayed at 0, one of them shows that."""
         series = self.raw(name, *matchers)
-        return highest(self.once(series), self.once(f"{peak(series)} {keep}".strip()), QUEUE)
+        peaks = self.peaks(f"{peak(series)} {keep}".strip())
+        worst = first(f"{peaks} > 0", f"topk(1, {peaks})", on="")
+        return self.of_any_owner().once(highest(series, worst, QUEUE))
 
     def total_by(self, label: str, name: str) -> str:
         return f"sum by ({label}) ({self.value(name, label)})"
@@ -114,3 +136,8 @@ class Queues(Metrics):
 
 ALL_SOURCES = Metrics((*TARGETS, *chosen("system", "source")))
 ALL_QUEUES = Queues((*ALL_SOURCES.matchers, *chosen("queue")))
+BROKERS = ALL_QUEUES.where('system!="outbox"')
+ONLY_TABLES = 'system="outbox"'
+TABLES = ALL_QUEUES.where(ONLY_TABLES)
+# Rows that leave an inbox are no part of a dispatcher's throughput.
+OUTBOXES = replace(TABLES, except_kind="inbox")

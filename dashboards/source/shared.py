@@ -33,8 +33,8 @@ STATES_HELP = (
 WITHOUT_BACKLOG = 'kind=~"topic|dead_letter_queue|replication_slot"'
 INEXACT = "a bound or an estimate"
 FAR_PAST = Meaning((10, 1e12), ">10×", BAD)
-QUEUE_COLUMN = Label("queue", "Queue", link=links.to_queue(links.ROW))
-SOURCE_COLUMN = Label("source", "Source", 110, links.to_source())
+QUEUE_COLUMN = Label("queue", "Queue", link=links.to_queue(links.ROW), grows_from=220)
+SOURCE_COLUMN = Label("source", "Source", 105, links.to_source())
 
 
 def sources_down() -> Panel:
@@ -89,7 +89,7 @@ def worst_first(title: str, queues: Queues, dead_letters: str) -> Panel:
         on=QUEUE,
     )
     shown = "backlog_messages|oldest_message_age_seconds|dead_letter_messages"
-    state = Figure("State", states.rank(queues), TEXT, 190, (PLAIN,), [*states.meanings()], FILLED)
+    state = Figure("State", states.rank(queues), TEXT, 175, (PLAIN,), [*states.meanings()], FILLED)
     return table(
         title,
         f"The {MAX_ROWS} worst of the chosen queues. Good is all green. Open a queue by its "
@@ -99,18 +99,18 @@ def worst_first(title: str, queues: Queues, dead_letters: str) -> Panel:
             state,
             QUEUE_COLUMN,
             SOURCE_COLUMN,
-            Label("owner", "Owner", 110),
-            Figure("Oldest", of_backlog(each.value("oldest_message_age_seconds")), SECONDS, 100),
+            Label("owner", "Owner", 105),
+            Figure("Oldest", of_backlog(each.value("oldest_message_age_seconds")), SECONDS, 95),
             Figure(
                 "Of objective",
                 of_backlog(states.share_of_objective(each)),
                 SHARE,
-                150,
+                135,
                 AGAINST_LIMIT,
                 [FAR_PAST],
                 BAR,
             ),
-            Figure("Backlog", of_backlog(each.value("backlog_messages")), width=90),
+            Figure("Backlog", of_backlog(each.value("backlog_messages")), width=85),
             Figure(
                 "Trend",
                 of_backlog(f"60 * {each.slope('backlog_messages')}"),
@@ -119,18 +119,18 @@ def worst_first(title: str, queues: Queues, dead_letters: str) -> Panel:
                 (GOOD, (0, WARN)),
                 [Meaning((-0.5, 0.5), "steady", MUTED)],
             ),
-            Figure(dead_letters, of_dead_letters("dead_letter_messages"), width=110),
+            Figure(dead_letters, of_dead_letters("dead_letter_messages"), width=105),
             Figure(
                 "New",
                 of_dead_letters("dead_lettered_recent_messages"),
-                width=90,
+                width=80,
                 steps=(PLAIN, (1, WARN)),
             ),
-            Label("reason", "Leading reason", 210),
+            Label("reason", "Leading reason", 200),
             Figure(
                 "≈",
                 each.once(each.raw("inexact", f'metric=~"{shown}"')),
-                width=36,
+                width=50,
                 meanings=[Meaning((1, 1), "≈", MUTED)],
                 absent=" ",
             ),
@@ -159,11 +159,13 @@ def total(
 ) -> Panel:
     """A sum that says when it leaves queues out or holds an estimate."""
     caveats = {
-        "without unreadable queues": f"{queues.value('queue_up')} == 0",
+        "some are unreadable": f"{queues.value('queue_up')} == 0",
         INEXACT: queues.once(queues.raw("inexact", f'metric="{name}"')),
     }
-    figure = captioned(f"sum({queues.value(name)})", caveats, "in all")
-    return tile(title, description, figure, COUNT, steps=steps)
+    all_up = f"max({states.source_state(ALL_SOURCES)}) == 0"
+    no_such_queue = not_applicable(f"{all_up} unless on () {queues.info()}")
+    figure = captioned(first(f"sum({queues.value(name)})", no_such_queue), caveats, "in all")
+    return tile(title, description, figure, COUNT, steps=steps, dash="none watched")
 
 
 def oldest(title: str, advice: str, queues: Queues) -> Panel:
@@ -177,17 +179,18 @@ def oldest(title: str, advice: str, queues: Queues) -> Panel:
     )
 
 
-def flow(arrivals: str, departures: str, advice: str, queues: Queues) -> Panel:
+def flow(arrivals: str, departures: str, advice: str, queues: Queues, *more: Query) -> Panel:
     panel = graph(
         f"{arrivals} and {departures.lower()}",
         "Messages a minute, over the chosen queues whose flow can be read. Good is the two "
         f"lines together. {advice}",
         [
-            Query(f"60 * sum({queues.rate('enqueued_total')})", arrivals, NOTE),
-            Query(f"60 * sum({queues.rate('dequeued_total')})", departures, GOOD),
+            *more,
+            Query(queues.per_minute("enqueued_total"), arrivals, NOTE),
+            Query(queues.per_minute("dequeued_total"), departures, GOOD),
         ],
         PER_MINUTE,
-        empty="Unknown: flow is not read",
+        empty="No flow reported",
     )
     return across_queues(panel)
 

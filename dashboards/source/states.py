@@ -110,23 +110,24 @@ def _firing(severity: str, state: State) -> str:
 
 def overdue(queues: Queues) -> str:
     """The rank of each queue that is past its age objective."""
-    age = queues.raw("oldest_message_age_seconds")
+    age, objective = queues.raw("oldest_message_age_seconds"), queues.raw("objective_age_seconds")
     backlog = queues.raw("backlog_messages")
     head = queues.raw("oldest_message_timestamp_seconds")
     # A wobble in a broker's count is no progress: the backlog must be on course to clear.
     clearing = f"predict_linear({backlog}[{TREND}], 6 * 3600) < 0"
-    younger = f"deriv({age}[{TREND}]) < 0"
+    younger = f"deriv({head}[{TREND}]) > 1"
     trend = first(
         *(
             constant(_from_rules("queuewatch:late:state", f'state="{words}"'), state)
             for words, state in RULES_TRENDS.items()
         ),
-        constant(queues.once(f"{age} > {ABANDONED_SECONDS}"), State.ABANDONED),
+        constant(queues.once(f"{head} < time() - {ABANDONED_SECONDS}"), State.ABANDONED),
         constant(queues.once(f"{clearing} or {younger}"), State.CATCHING_UP),
         constant(queues.once(f"deriv({head}[{TREND}]) > 0.1"), State.FALLING_BEHIND),
-        constant(queues.once(f"{age} > 0"), State.STALLED),
+        constant(queues.above_zero("oldest_message_age_seconds"), State.STALLED),
     )
-    return f"({_fraction(f'{share_of_objective(queues)} > 1')} + {trend})"
+    late = queues.once(f"({age} > 0) / {objective} > 1")
+    return f"({_fraction(late)} + {trend})"
 
 
 def surging(queues: Queues) -> str:
@@ -134,7 +135,7 @@ def surging(queues: Queues) -> str:
     surge = queues.raw("objective_dead_letter_surge")
     usual = (
         f"{_from_rules('queuewatch:dead_letters:usual10m')} > 0 "
-        f"unless {_from_rules('queuewatch:dead_letters:unusual10m')}"
+        f"unless {_from_rules('queuewatch:dead_letters:surge10m')}"
     )
     share = queues.once(f"({recent} > 0) / {surge} >= 1")
     return _ranked(State.DEAD_LETTER_SURGE, f"{share} unless ({usual})")
@@ -151,7 +152,7 @@ def losing(queues: Queues) -> str:
     ]
     # Half of the message's life must be used, or a short life would always count.
     left = f"{queues.raw('expiry_timestamp_seconds')} - time() < {EXPIRY_HORIZON_SECONDS}"
-    expiring = queues.once(f"({left}) < {queues.raw('oldest_message_age_seconds')}")
+    expiring = queues.once(f"({left}) < time() - {queues.raw('oldest_message_timestamp_seconds')}")
     habitual = _from_rules("queuewatch:expiry:habitual")
     disabled = queues.raw("queue_status", 'status=~"(?i)(receive_?)?disabled"')
     blocked = f"{queues.raw('backlog_messages')} > 0 and ignoring (status) {disabled}"
@@ -183,32 +184,31 @@ def blind(queues: Queues) -> str:
     )
 
 
+def pressing(queues: Queues) -> str:
+    """Every rank that can be red."""
+    paging = _firing("critical", State.PAGE_FIRING)
+    return first(losing(queues), surging(queues), overdue(queues), paging)
+
+
 def rank(queues: Queues) -> str:
     """Every queue's rank: the higher, the worse."""
     each = queues.of_any_owner()
-
-    def positive(name: str) -> str:
-        return each.once(f"{each.raw(name)} > 0")
-
     state = first(
-        losing(each),
-        surging(each),
-        overdue(each),
-        _firing("critical", State.PAGE_FIRING),
+        pressing(each),
         blind(each),
-        _ranked(State.NEW_DEAD_LETTERS, positive("dead_lettered_recent_messages")),
+        _ranked(State.NEW_DEAD_LETTERS, each.above_zero("dead_lettered_recent_messages")),
         _retries_growing(each),
         _firing("warning", State.TICKET_FIRING),
         constant(each.value("queue_status"), State.NOT_ACTIVE),
-        _ranked(State.HOLDS_DEAD_LETTERS, positive("dead_letter_messages")),
-        _fraction(positive("oldest_message_age_seconds")),
-        constant(each.value("queue_up"), State.OK),
+        _ranked(State.HOLDS_DEAD_LETTERS, each.above_zero("dead_letter_messages")),
+        _fraction(each.above_zero("oldest_message_age_seconds")),
     )
     divisors = " or ".join(
         queues.info(f'alerts="{setting}"') + f" * {divisor}"
         for setting, divisor in DIVISORS.items()
     )
-    return f"({state}\n% {each.once(divisors)})"
+    untroubled = f"{State.OK:d} * {each.once(queues.info())}"
+    return first(f"{state}\n% {each.once(divisors)}", untroubled)
 
 
 SOURCE_MEANINGS = [

@@ -41,28 +41,38 @@ Steps = tuple[str, *tuple[tuple[float, str], ...]]
 NEUTRAL: Steps = (PLAIN,)
 
 
-def thresholds(steps: Steps) -> ThresholdsConfig:
-    rises = [model.Threshold(value, colour) for value, colour in steps[1:]]
+def _shade(colour: str, filled: bool) -> str:
+    """White text needs a darker background than the colours that suit text and lines."""
+    return f"dark-{colour}" if filled and colour in (GOOD, NOTE, WARN, BAD, UNKNOWN) else colour
+
+
+def thresholds(steps: Steps, *, filled: bool = False) -> ThresholdsConfig:
+    rises = [(None, steps[0]), *steps[1:]]
     config = ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE)
-    return config.steps([model.Threshold(None, steps[0]), *rises])
+    return config.steps([model.Threshold(value, _shade(colour, filled)) for value, colour in rises])
 
 
-def mappings(meanings: Iterable[Meaning] = (), *, dash: str = "–") -> list[model.ValueMapping]:
-    """The given words, `dash` for a figure that does not apply, and unknown for an absent one."""
-    special = [
-        (model.SpecialValueMatch.NULL, "unknown", UNKNOWN),
-        (model.SpecialValueMatch.NA_N, dash, MUTED),
+def mappings(
+    meanings: Iterable[Meaning] = (), *, dash: str = "–", filled: bool = False
+) -> list[model.ValueMapping]:
+    """Unknown for an absent figure, `dash` for one that does not apply, then the given words."""
+
+    def shown(text: str, colour: str) -> model.ValueMappingResult:
+        return model.ValueMappingResult(text, _shade(colour, filled))
+
+    def special(match: model.SpecialValueMatch, text: str, colour: str) -> model.ValueMapping:
+        options = model.DashboardSpecialValueMapOptions(match, shown(text, colour))
+        return model.SpecialValueMap(options)
+
+    def words(meaning: Meaning) -> model.ValueMapping:
+        result = shown(meaning.text, meaning.colour)
+        return model.RangeMap(model.DashboardRangeMapOptions(*meaning.between, result))
+
+    return [
+        special(model.SpecialValueMatch.NULL, "unknown", UNKNOWN),
+        special(model.SpecialValueMatch.NA_N, dash, MUTED),
+        *map(words, meanings),
     ]
-    result: list[model.ValueMapping] = [
-        model.SpecialValueMap(
-            model.DashboardSpecialValueMapOptions(match, model.ValueMappingResult(text, colour))
-        )
-        for match, text, colour in special
-    ]
-    for meaning in meanings:
-        shown = model.ValueMappingResult(meaning.text, meaning.colour)
-        result.append(model.RangeMap(model.DashboardRangeMapOptions(*meaning.between, shown)))
-    return result
 
 
 def properties(values: dict[str, object]) -> list[model.DynamicConfigValue]:

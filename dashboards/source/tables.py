@@ -8,7 +8,7 @@ from grafana_foundation_sdk.builders.dashboard import DashboardLink
 from grafana_foundation_sdk.models.common import TableCellHeight
 from grafana_foundation_sdk.models.dashboard import DataTransformerConfig
 
-from .panels import UNREAD, Query, described, with_queries
+from .panels import NOTHING, Query, described, with_queries
 from .promql import first, labelled
 from .style import COUNT, NEUTRAL, TEXT, Meaning, Steps, Unit, mappings, properties, thresholds
 
@@ -27,9 +27,13 @@ class Label:
     title: str
     width: int | None = None
     link: DashboardLink | None = None
+    grows_from: int | None = None
 
     def look(self) -> dict[str, object]:
-        return {"links": [self.link.build()] if self.link else None}
+        return {
+            "links": [self.link.build()] if self.link else None,
+            "custom.minWidth": self.grows_from,
+        }
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Figure:
         return self.title
 
     def look(self) -> dict[str, object]:
-        words = mappings(self.meanings)
+        words = mappings(self.meanings, filled=self.cell is FILLED)
         return {
             "unit": self.unit.name,
             "decimals": self.unit.decimals,
@@ -81,7 +85,7 @@ def table(
     *,
     labels_from: Sequence[str] = (),
     rank: Rank | None = None,
-    empty: str = UNREAD,
+    empty: str = NOTHING,
 ) -> builder.Panel:
     """A label that no series has, such as `cluster` on a single server, gets no column."""
     ranked = rank.figure if rank else None
@@ -111,6 +115,6 @@ def table(
     panel.cell_height(TableCellHeight.SM).min_width(90).no_value(empty)
     panel.transformations([DataTransformerConfig(name, options=value) for name, value in steps])
     for column in columns:
-        look = {"displayName": column.title, "custom.width": column.width, "noValue": " "}
+        look = {"displayName": column.title, "custom.width": column.width, "noValue": ""}
         panel.override_by_name(column.name, properties(look | column.look()))
     return panel

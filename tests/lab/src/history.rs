@@ -22,13 +22,13 @@ pub struct History {
 
 impl History {
     pub async fn start(step_seconds: u32) -> Self {
-        Self::start_with(&json!({}), step_seconds).await
+        Self::start_with("prometheus", step_seconds).await
     }
 
-    /// With a configuration for Prometheus, such as rule files.
-    pub async fn start_with(config: &serde_json::Value, step_seconds: u32) -> Self {
+    /// In another build of the program.
+    pub async fn start_with(program: &str, step_seconds: u32) -> Self {
         let flags = ["--web.enable-remote-write-receiver"];
-        let prometheus = Prometheus::start_with_flags("prometheus", config, None, &flags).await;
+        let prometheus = Prometheus::start_with_flags(program, &json!({}), None, &flags).await;
         let end = jiff::Timestamp::now().as_second();
         Self { prometheus, end, step_seconds, batch: Vec::new() }
     }

@@ -29,6 +29,7 @@ impl Queue {
 
     fn kind(&self) -> &'static str {
         match self.system {
+            "outbox" if self.name.ends_with("inbox") => "inbox",
             "outbox" => "outbox",
             _ if self.name.ends_with("-dlq") => "dead_letter_queue",
             _ if self.subscription().is_some() => "subscription",

@@ -1,5 +1,5 @@
 //! Times every panel's queries in a real Prometheus that holds an hour of a synthetic fleet.
-//! Options: `--queues N`, `--replicas N`, and `--slowest N` for the number of panels listed.
+//! Options: `--queues N`, `--replicas N`, `--prometheus PROGRAM` and `--slowest N`.
 
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
@@ -15,14 +15,15 @@ const SCRAPE_SECONDS: u32 = 60;
 pub async fn run(bench: &Bench) {
     let number = |name, default| bench.option(name).map_or(default, |n| n.parse().expect(name));
     let (queues, replicas) = (fleet::typical(number("queues", 10_000)), number("replicas", 2));
-    let mut history = History::start(SCRAPE_SECONDS).await;
+    let program = bench.option("prometheus").unwrap_or("prometheus");
+    let mut history = History::start_with(program, SCRAPE_SECONDS).await;
     fleet::fill(&mut history, &queues, replicas).await;
     let window = Window { end: history.end, length: 3600, least_step: 15 };
     let prometheus = history.finish().await;
 
     println!(
-        "{} synthetic queues from {replicas} replicas, one sample in {SCRAPE_SECONDS} s, the last \
-         hour, one query at a time.\n",
+        "`{program}` with {} synthetic queues from {replicas} replicas, a sample every \
+         {SCRAPE_SECONDS} s, the last hour, one query at a time.\n",
         queues.len()
     );
     println!("| Dashboard | Panels | Variables | Median panel | All panels | Prometheus CPU |");
