@@ -126,6 +126,17 @@ async fn only_a_confirmed_deletion_ends_a_series() {
 }
 
 #[tokio::test]
+async fn a_mass_deletion_shows_no_stale_count_while_it_is_confirmed() {
+    let names: Vec<_> = (0..150).map(|number| format!("q{number}")).collect();
+    let bus = namespace(&names.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    let watch = Watch::start(&bus, "").await;
+    assert_eq!(watch.refresh().await.all(BACKLOG, &[]).len(), 150);
+    names.iter().for_each(|name| bus.delete(name));
+    assert!(watch.refresh().await.all(BACKLOG, &[]).is_empty());
+    assert!(watch.refresh().await.all("queue_info", &[]).is_empty());
+}
+
+#[tokio::test]
 async fn a_listing_that_never_ends_is_refused() {
     for (listing, kind, cause) in [
         (Listing::Endless, "invalid_reply", "never ends"),

@@ -54,17 +54,17 @@ async fn a_refresh_survives_lost_connections_idle_links_and_expired_tokens() {
 #[tokio::test]
 async fn the_cache_of_links_is_bounded() {
     let bus = namespace(&[]).await;
-    for number in 0..700 {
+    for number in 0..400 {
         bus.create_queue(&format!("q{number}"), Settings::default());
         bus.send(&format!("q{number}"), Message::new());
     }
     let exporter = launch(&bus, "credits_per_second: 100000\nmin_interval: 1h").serve().await;
-    let done = |scrape: &Scrape| scrape.all("detail_up", &[("detail", "retries")]).len() == 700;
+    let done = |scrape: &Scrape| scrape.all("detail_up", &[("detail", "retries")]).len() == 400;
     let scrape = exporter.scrape_until("every survey", done).await;
-    assert_eq!((scrape.all(AGE, &[]).len(), scrape.errors("connection")), (700, 0.0));
+    assert_eq!((scrape.all(AGE, &[]).len(), scrape.errors("connection")), (400, 0.0));
     lab::wait::until("links to close", async || {
         let open = bus.open_links();
-        (open <= 2 * 513).then_some(()).ok_or(open.to_string())
+        (open <= 2 * 257).then_some(()).ok_or(open.to_string())
     })
     .await;
 }

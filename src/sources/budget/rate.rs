@@ -1,9 +1,9 @@
 //! A limit of so many units in any one second, divided into shares that lend what they leave unused.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::cell::RefCell;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout_at};
 
 const WINDOW: Duration = Duration::from_secs(1);
@@ -15,14 +15,14 @@ const LONGEST_TRIP: Duration = Duration::from_secs(1);
 pub struct SharedRate {
     limit: u32,
     shares: Vec<Share>,
-    ledger: Mutex<Ledger>,
+    ledger: RefCell<Ledger>,
     changed: Notify,
 }
 
 struct Share {
     units: u32,
     /// Fair, so requests of one share go in the order in which they asked.
-    turn: tokio::sync::Mutex<()>,
+    turn: Mutex<()>,
 }
 
 struct Ledger {
@@ -49,16 +49,16 @@ pub struct Permit<'a> {
 }
 
 impl SharedRate {
-    /// `percentages` gives each share's guaranteed part of `limit`.
+    /// `percentages` gives each share's guaranteed part of `limit`. Loans go to earlier shares first.
     pub fn new(limit: u32, percentages: &[u32]) -> Self {
         let share = |percent: &u32| Share {
             units: (u64::from(limit) * u64::from(*percent) / 100).max(1) as u32,
-            turn: tokio::sync::Mutex::default(),
+            turn: Mutex::default(),
         };
         Self {
             limit,
             shares: percentages.iter().map(share).collect(),
-            ledger: Mutex::new(Ledger {
+            ledger: RefCell::new(Ledger {
                 holds: Vec::new(),
                 busy: vec![0; percentages.len()],
                 next_ticket: 0,
@@ -83,7 +83,7 @@ impl SharedRate {
         loop {
             let changed = self.changed.notified();
             if claim_at.is_some_and(|at| at <= Instant::now())
-                && *self.ledger().claim.get_or_insert(permit.ticket) == permit.ticket
+                && *self.ledger.borrow_mut().claim.get_or_insert(permit.ticket) == permit.ticket
             {
                 claim_at = None;
             }
@@ -96,7 +96,7 @@ impl SharedRate {
     }
 
     fn enter(&self, share: usize) -> Permit<'_> {
-        let mut ledger = self.ledger();
+        let mut ledger = self.ledger.borrow_mut();
         ledger.busy[share] += 1;
         ledger.next_ticket += 1;
         Permit { rate: self, share, ticket: ledger.next_ticket }
@@ -105,7 +105,7 @@ impl SharedRate {
     /// Takes the units, or says when some will next come free.
     fn take(&self, permit: &Permit<'_>, units: u32) -> Result<(), Instant> {
         let now = Instant::now();
-        let mut ledger = self.ledger();
+        let mut ledger = self.ledger.borrow_mut();
         ledger.holds.retain(|hold| hold.until > now);
         let mut held = vec![0; self.shares.len()];
         for hold in &ledger.holds {
@@ -114,11 +114,18 @@ impl SharedRate {
         let unused = |share: usize| self.guaranteed(share).saturating_sub(held[share]);
         let kept_for_others = match ledger.claim {
             Some(ticket) if ticket != permit.ticket => self.limit,
-            None if units > unused(permit.share) => (0..held.len())
+            None if units <= unused(permit.share) => 0,
+            None if self.shares[..permit.share]
+                .iter()
+                .any(|share| share.turn.try_lock().is_err()) =>
+            {
+                self.limit
+            }
+            None => (0..held.len())
                 .filter(|&other| other != permit.share && ledger.busy[other] > 0)
                 .map(unused)
                 .sum(),
-            _ => 0,
+            Some(_) => 0,
         };
         if held.iter().sum::<u32>() + kept_for_others + units > self.limit {
             let releases = ledger.holds.iter().map(|hold| hold.until);
@@ -133,10 +140,6 @@ impl SharedRate {
         });
         Ok(())
     }
-
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Permit<'_> {
@@ -146,7 +149,7 @@ impl Permit<'_> {
     }
 
     fn amend(&self, change: impl FnOnce(&mut Hold)) {
-        let mut ledger = self.rate.ledger();
+        let mut ledger = self.rate.ledger.borrow_mut();
         if let Some(hold) = ledger.holds.iter_mut().rfind(|hold| hold.ticket == self.ticket) {
             change(hold);
         }
@@ -156,7 +159,7 @@ impl Permit<'_> {
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.amend(|hold| hold.until = hold.until.min(Instant::now() + WINDOW));
-        let mut ledger = self.rate.ledger();
+        let mut ledger = self.rate.ledger.borrow_mut();
         ledger.busy[self.share] -= 1;
         ledger.claim.take_if(|ticket| *ticket == self.ticket);
         self.rate.changed.notify_waiters();
@@ -165,8 +168,6 @@ impl Drop for Permit<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::cell::RefCell;
-
     use futures_util::future::join_all;
     use tokio::time::{sleep, timeout};
 
@@ -219,6 +220,8 @@ mod tests {
     async fn unused_shares_are_lent() {
         let [_, _, rest] = compete(100, &[(2, 20); 4]).await;
         assert!(rest >= 95, "{rest}");
+        let [_, age, rest] = compete(100, &[[(1, 1); 8], [(2, 20); 8]].concat()).await;
+        assert!(age >= 70 && rest >= 18, "{age} {rest}");
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,6 +1,6 @@
 //! One round of peeks: ages on their share of the credits, and beside them the rest, stalest first.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 
 use super::ServiceBus;
 use super::credits::Share;
+use super::inventory::Known;
 use super::scan::dead_letters::Ledger;
 use super::visit::{Memory, Surveyed, Visit};
 use crate::model::{Kind, Name};
@@ -21,11 +22,40 @@ const REST_CONCURRENCY: usize = 8;
 pub struct Watch {
     /// What was learnt holds for this creation time and role alone.
     identity: (Option<i64>, Kind),
+    /// The broker's time when it last held nothing.
+    empty_at: Option<i64>,
+    /// Most entities never hold anything when they are read, and need none.
+    history: Option<Box<History>>,
+}
+
+#[derive(Default)]
+struct History {
     memory: Memory,
     surveyed: Option<Surveyed>,
     ledger: Ledger,
     /// When flow, the survey and dead letters last had their turn.
     turns: [Option<Duration>; 3],
+}
+
+impl Watch {
+    /// Takes the latest counts, and says whether there is anything to peek at or keep up to date.
+    fn update(&mut self, known: &Known, kind: Kind, watched_since: i64) -> bool {
+        let created = known.entity.created;
+        if self.identity != (created, kind) {
+            let empty_at = created.filter(|created| *created > watched_since);
+            *self = Self { identity: (created, kind), empty_at, history: None };
+        }
+        if known.entity.is_empty() {
+            self.empty_at = Some(known.seen_at);
+        } else if self.history.is_none() {
+            let history = self.history.insert(Box::default());
+            if let Some(empty_at) = self.empty_at {
+                history.ledger.confirm_empty(empty_at);
+                history.memory.was_empty.set(true);
+            }
+        }
+        self.history.is_some()
+    }
 }
 
 enum Job<'a> {
@@ -48,20 +78,19 @@ pub async fn read(
     for queue in queues.iter().filter(|queue| queue.kind != Kind::Topic) {
         let Some(known) = bus.inventory.get(&queue.queue) else { continue };
         let watch = watches.entry(queue.queue.clone()).or_default();
-        if watch.identity != (known.entity.created, queue.kind) {
-            *watch = Watch { identity: (known.entity.created, queue.kind), ..Watch::default() };
-            if known.entity.created.is_some_and(|created| created > clock.at(bus.opened)) {
-                watch.ledger.confirm_empty(clock.now());
-                watch.memory.was_empty.set(true);
-            }
+        if watch.update(&known, queue.kind, clock.at(bus.opened)) {
+            wanted.insert(&queue.queue, (queue, known));
         }
-        wanted.insert(&queue.queue, (queue, known));
     }
 
     let mut visits = Vec::new();
     let mut jobs = Vec::new();
-    for (name, Watch { memory, surveyed, ledger, turns, .. }) in watches.iter_mut() {
-        let Some((queue, known)) = wanted.remove(name) else { continue };
+    for (name, watch) in watches.iter_mut() {
+        let Some(((queue, known), history)) = wanted.remove(name).zip(watch.history.as_deref_mut())
+        else {
+            continue;
+        };
+        let History { memory, surveyed, ledger, turns } = history;
         let visit = Visit::new(bus, sink, queue, known, memory, deadline);
         let Some(due) = visit.prepare(surveyed, ledger) else { continue };
         let all = [Job::Flow, Job::Survey(surveyed), Job::DeadLetters(ledger)];
@@ -76,7 +105,7 @@ pub async fn read(
 
     let in_time = || clock.uptime() < deadline;
     let rest = async {
-        let late = &std::cell::Cell::new(false);
+        let late = &Cell::new(false);
         let run = async |(turn, visit, job): (&mut Option<Duration>, usize, Job<'_>)| {
             let visit: &Visit<'_> = &visits[visit];
             let since = turn.filter(|_| bus.namespace.credits.is_late(Share::Rest));

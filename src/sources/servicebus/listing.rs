@@ -61,6 +61,7 @@ pub async fn list(
             .notes
             .push("The entity is partitioned, and a peek may miss some of its partitions.".into());
     }
+    listing.held = listing.held.map(|held| held.max(listing.read));
     listing.reasons = reasons.into_values().collect();
     listing.reasons.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.reason.cmp(&b.reason)));
     Ok(listing)

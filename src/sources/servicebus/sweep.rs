@@ -107,10 +107,7 @@ impl<'a> Sweep<'a> {
             let kind = if topic.is_some() { Kind::Subscription } else { Kind::Queue };
             Rc::new(Entity { path: path.clone(), topic, ..Entity::new(kind) })
         });
-        self.unreadable(&entity, &error);
-        for subscription in self.bus.inventory.subscriptions(path) {
-            self.unreadable(&subscription.entity, &error);
-        }
+        self.withdraw(&entity, &error);
     }
 
     /// Reads one entity, and says whether it exists.
@@ -147,15 +144,19 @@ impl<'a> Sweep<'a> {
             self.delete(&known.entity.path);
         }
         fastrand::shuffle(&mut watched);
+        let unconfirmed = SourceError::new(
+            ErrorKind::NotFound,
+            "it is no longer listed, and its deletion is not confirmed yet",
+        );
+        for known in watched.split_off(watched.len().min(MAX_CONFIRMATIONS)) {
+            self.withdraw(&known.entity, &unconfirmed);
+        }
         let confirm = async |known: Known| match self.fetch(&known.entity.path).await {
             Ok(true) => {}
             Ok(false) => self.delete(&known.entity.path),
-            Err(error) => self.unreadable(&known.entity, &error),
+            Err(error) => self.withdraw(&known.entity, &error),
         };
-        stream::iter(watched)
-            .take(MAX_CONFIRMATIONS)
-            .for_each_concurrent(CONCURRENCY, confirm)
-            .await;
+        stream::iter(watched).for_each_concurrent(CONCURRENCY, confirm).await;
     }
 
     fn delete(&self, path: &str) {
@@ -291,6 +292,14 @@ impl<'a> Sweep<'a> {
         counts.settings.dead_letter_queue_missing = is_missing;
         let has_percentiles = self.bus.peeks_in_order(entity);
         self.sink.record(&entity.path, Counts { has_percentiles, ..counts }.into());
+    }
+
+    /// A topic that cannot be read takes its subscriptions with it.
+    fn withdraw(&self, entity: &Entity, error: &SourceError) {
+        self.unreadable(entity, error);
+        for subscription in self.bus.inventory.subscriptions(&entity.path) {
+            self.unreadable(&subscription.entity, error);
+        }
     }
 
     fn unreadable(&self, entity: &Entity, error: &SourceError) {

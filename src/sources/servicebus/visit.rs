@@ -208,13 +208,13 @@ impl<'a> Visit<'a> {
     /// has kept it waiting.
     pub async fn read_flow(&self, since: Option<Duration>) -> bool {
         let search = async {
-            self.oldest().await?;
+            let oldest = self.oldest().await?;
             let (floor, active) = (self.memory.floor.get(), self.entity().active.unwrap_or(0));
-            let head = match &*self.oldest.borrow() {
-                Ok(Oldest::Exactly(message)) => message.sequence,
-                _ => floor,
+            let (head, counted) = match oldest {
+                Oldest::Exactly(head) => (head.sequence, head.enqueued <= self.known.seen_at),
+                _ => (floor, false),
             };
-            let known = (head - 1).max(self.memory.flow.highest().unwrap_or(0));
+            let known = (head - i64::from(!counted)).max(self.memory.flow.highest().unwrap_or(0));
             let guess = head.saturating_add_unsigned(active) - 1;
             flow::highest(
                 &self.browser(Subqueue::Main, Share::Rest),

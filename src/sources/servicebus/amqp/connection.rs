@@ -23,8 +23,8 @@ use crate::sources::servicebus::errors::{network_fix, origin, unreachable};
 use crate::sources::servicebus::namespace::{Endpoints, Namespace};
 use crate::sources::servicebus::tls;
 
-/// Two links each; a connection may hold about 5,000.
-const MAX_NODES: usize = 512;
+/// Two links and about 20 KB each. Beyond these, a peek first takes two round trips to attach.
+const MAX_NODES: usize = 256;
 /// The service closes a link that has been idle for 10 minutes.
 const MAX_IDLE: Duration = Duration::from_secs(480);
 /// A session attaches one link at a time.

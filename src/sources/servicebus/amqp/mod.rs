@@ -96,6 +96,14 @@ impl Peeker {
         Browser { peeker: self, entity, subqueue, share, weight, private_text: false }
     }
 
+    /// The connection closes as soon as the requests under way have let go of it.
+    fn abandon(&self, connection: &Connection) {
+        connection.abandon();
+        if let Ok(mut slot) = self.connection.try_lock() {
+            slot.take_if(|held| held.as_ref().is_ok_and(|held| !held.is_usable()));
+        }
+    }
+
     async fn connection(&self) -> Result<Rc<Connection>, SourceError> {
         let mut slot = self.connection.lock().await;
         match &*slot {
@@ -176,7 +184,7 @@ impl Browser<'_> {
         let outcome = self.exchange(&connection, from, count).await;
         match outcome.as_ref().map_err(|error| error.kind) {
             // The socket may be half open, or still busy with the rest of a huge reply.
-            Err(ErrorKind::Timeout | ErrorKind::Limit) => connection.abandon(),
+            Err(ErrorKind::Timeout | ErrorKind::Limit) => self.peeker.abandon(&connection),
             Err(_) => connection.forget_token(&self.entity.path),
             Ok(_) => {}
         }

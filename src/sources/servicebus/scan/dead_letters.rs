@@ -40,6 +40,14 @@ pub struct Situation<'a> {
     pub deadline: i64,
 }
 
+impl Situation<'_> {
+    /// Whether there are too many to follow one by one. Partitions have no common order, so their
+    /// letters can be followed only by reading them all each time.
+    fn is_sampled(&self, counts: [u64; 3]) -> bool {
+        total(counts) > if self.partitioned { MAX_REREAD as u64 } else { MAX_LETTERS }
+    }
+}
+
 #[derive(Debug)]
 pub struct Report {
     pub held: DeadLetters,
@@ -124,14 +132,14 @@ impl Ledger {
         let counts = situation.counts;
         let survey_due =
             self.surveyed_at.is_none_or(|at| now - at >= milliseconds(situation.survey_interval));
-        let sampled = situation.partitioned || total(counts) > MAX_LETTERS;
+        let sampled = situation.is_sampled(counts);
         // A sample is of the oldest letters, which change only when some are taken away.
         let sample_stands = total(counts) == total(self.counts)
             || total(counts) > total(self.counts) && total(self.counts) > MAX_LETTERS;
         if sampled && sample_stands && !survey_due {
             return None;
         }
-        let whole = survey_due || sampled || self.complete_at.is_none();
+        let whole = survey_due || sampled || situation.partitioned || self.complete_at.is_none();
         let scans = Subqueue::ALL.map(|subqueue| {
             let (shelf, count) = (&self.shelves[subqueue as usize], counts[subqueue as usize]);
             let from = match subqueue {
@@ -213,7 +221,7 @@ impl Ledger {
         }));
         self.drained |= new.len() > 1;
         let marks = [
-            (Figure::Reasons, !complete),
+            (Figure::Reasons, !complete || situation.is_sampled(reading.counts)),
             (Figure::DeadLetterAge, !complete && situation.partitioned),
             (Figure::RecentReasons, !complete || self.drained || situation.consumed),
             (Figure::DeadLettered, !complete || self.drained || situation.consumed),

@@ -23,7 +23,8 @@ pub async fn highest(
             // The first probe settles a queue that has not changed, and the guess one without holes.
             None if probe == 1 && guess > highest => guess,
             None => highest.saturating_add(stride),
-            Some(beyond) => highest.midpoint(beyond),
+            // A guess that overshoots does so by the few that left since they were counted.
+            Some(beyond) => highest.midpoint(beyond).max(beyond - stride),
         };
         if from <= highest {
             break;
