@@ -40,6 +40,7 @@ macro_rules! benchmarks {
 mod dashboards;
 mod interfaces;
 mod rules;
+mod servicebus;
 mod shards;
 mod soak;
 mod sqs;
@@ -48,6 +49,7 @@ benchmarks! {
     dashboards,
     interfaces,
     rules,
+    servicebus,
     shards,
     soak,
     sqs,
