@@ -14,7 +14,8 @@ const CLOCK_SECONDS: f64 = 2.5;
 
 #[tokio::test]
 async fn every_value_is_exact_or_marked_and_on_the_right_side() {
-    let seeds = std::env::var("SEEDS").map_or(4, |seeds| seeds.parse().unwrap());
+    // Set `SEEDS` for a longer run.
+    let seeds = std::env::var("SEEDS").map_or(6, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         run(seed).await;
     }
@@ -26,7 +27,9 @@ async fn run(seed: u64) {
     bus.create_queue("partitioned", Settings { partitions: 3, ..Settings::default() });
     bus.create_topic("events", Settings::default());
     bus.create_subscription("events", "audit", Settings::default());
-    bus.behave(|bus| (bus.short_batches, bus.keep_scheduled_state) = (seed % 2 == 0, seed % 4 < 2));
+    bus.behave(|bus| {
+        (bus.short_batches, bus.keep_scheduled_state) = (seed.is_multiple_of(2), seed % 4 < 2)
+    });
     // Most seeds survey on every refresh; the others rely on the cheap look for new dead letters.
     let surveys = seed % 3 != 1;
     let watch =
@@ -197,7 +200,14 @@ impl Observer {
     fn compare_flow(&self, bus: &ServiceBus, scrape: &Scrape, context: &str) {
         let path = self.path;
         let Some(enqueued) = scrape.queue("enqueued_total", path) else {
-            return assert_eq!(bus.counts(path).active, 0, "{context}");
+            // Messages within the clock's uncertainty may count as later than the reading.
+            let settled = |held: &Held| {
+                bus.now().duration_since(held.enqueued) > jiff::SignedDuration::from_mins(1)
+            };
+            return assert!(
+                bus.counts(path).active == 0 || !bus.messages(path).iter().any(settled),
+                "{context}"
+            );
         };
         assert!(scrape.is_inexact("enqueued_total", path), "{context}");
         let given = bus.truth(path).enqueued + self.scheduled;
