@@ -4,24 +4,27 @@ groups:
     rules:
       # Trends are kept from half the objective on. That leaves out nearly every queue, and the
       # quiet time before a batch, which would make its drain look like a rise.
-      - record: queuewatch:aging:objective_seconds
-        expr: |
-          max by (cluster, namespace, system, source, queue) (queuewatch_objective_age_seconds / 2 < queuewatch_oldest_message_age_seconds) * 2
-
       - record: queuewatch:aging:oldest_seconds
         expr: |
-          max by (cluster, namespace, system, source, queue) (queuewatch_oldest_message_age_seconds > 0)
-          and queuewatch:aging:objective_seconds
+          max by (cluster, namespace, system, source, queue) (queuewatch_oldest_message_age_seconds > 0 > queuewatch_objective_age_seconds / 2)
+
+      # The growth rules need it too, for backlogs of unknown age.
+      - record: queuewatch:aging:objective_seconds
+        expr: |
+          max by (cluster, namespace, system, source, queue) (
+            queuewatch_objective_age_seconds
+            and on (cluster, namespace, system, source, queue) (queuewatch:aging:oldest_seconds or queuewatch:pile:since_timestamp_seconds)
+          )
 
       - record: queuewatch:aging:backlog_messages
         expr: |
           max by (cluster, namespace, system, source, queue) (queuewatch_backlog_messages > 0)
-          and queuewatch:aging:objective_seconds
+          and queuewatch:aging:oldest_seconds
 
       - record: queuewatch:aging:head_timestamp_seconds
         expr: |
           max by (cluster, namespace, system, source, queue) (queuewatch_oldest_message_timestamp_seconds)
-          and queuewatch:aging:objective_seconds
+          and queuewatch:aging:oldest_seconds
 
       # SQS: nothing waits for a consumer, and the oldest message has had at most three visibility
       # timeouts, after which SQS no longer counts it.
@@ -39,7 +42,8 @@ groups:
 
       # Either age has fallen by more than SQS's minute of jitter, or the backlog is draining, as
       # that of a batch does while its age still rises. Draining is: down by more than a wobble,
-      # fast enough to empty within 6 hours, and at about its lowest, which noise seldom is.
+      # fast enough to empty within 6 hours, and at about its lowest of 10 minutes, which noise seldom
+      # is. A large backlog that has only just peaked need only have fallen steadily since.
       - record: queuewatch:late:improving
         expr: |
           (
@@ -52,6 +56,14 @@ groups:
             and queuewatch:aging:backlog_messages * (1 + 4 / 360) < max_over_time(queuewatch:aging:backlog_messages[4m])
             and queuewatch:aging:backlog_messages
               <= 0.8 * min_over_time(queuewatch:aging:backlog_messages[4m]) + 0.21 * max_over_time(queuewatch:aging:backlog_messages[4m])
+            and (
+              queuewatch:aging:backlog_messages
+                <= 0.9 * min_over_time(queuewatch:aging:backlog_messages[10m]) + 0.11 * max_over_time(queuewatch:aging:backlog_messages[10m])
+              or (
+                changes(queuewatch:aging:backlog_messages[150s]) == resets(queuewatch:aging:backlog_messages[150s])
+                and queuewatch:aging:backlog_messages > 200
+              )
+            )
           )
 
       # One state for each late queue: the first that applies.
@@ -78,14 +90,11 @@ groups:
             "state", "falling behind", "", "")
           or ignoring (state) label_replace(queuewatch:late:seconds, "state", "stalled", "", "")
 
-      - record: queuewatch:late:info
+      - record: queuewatch:queue:flagged
+        labels:
+          area: age
         expr: |
-          group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
-            topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info
-              and on (cluster, namespace, system, source, queue) (queuewatch:late:seconds or last_over_time(queuewatch:late:overdue_seconds[10m]))
-            )
-          )
+          group by (cluster, namespace, system, source, queue) (queuewatch:aging:oldest_seconds or last_over_time(queuewatch:late:overdue_seconds[10m]))
 
       # A row that was abandoned long ago pins the oldest age, and would hide a dispatcher that
       # stops. The median shows that: it was within the objective lately, and is now past it.
@@ -126,7 +135,7 @@ groups:
       - alert: QueuewatchBacklogOverdue
         expr: |
           queuewatch:late:overdue_seconds{system!="outbox"}
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="age", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -152,7 +161,7 @@ groups:
               unless on (cluster, namespace, system, source) queuewatch:source:counted10m
             )
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="age", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -169,10 +178,10 @@ groups:
             queuewatch:late:state{state=~"catching up|waiting.*"}
             and ignoring (state) last_over_time(queuewatch:late:seconds[2m] offset 2m)
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="age", alerts!="off"}
           or
           queuewatch:late:overdue_seconds
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts="ticket"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="age", alerts="ticket"}
         keep_firing_for: 5m
         labels:
           severity: warning
@@ -185,7 +194,7 @@ groups:
       - alert: QueuewatchBacklogAbandoned
         expr: |
           max without (state) (queuewatch:late:state{state="abandoned"})
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:late:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="age", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning

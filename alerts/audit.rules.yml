@@ -2,15 +2,23 @@
 groups:
   - name: queuewatch-audit
     rules:
-      # One template can give thousands of queues the same finding, so each owner is told of ten
-      # for each check and source. `queuewatch check` lists them all.
+      # One template can give thousands of queues the same finding, so this keeps twenty for each
+      # check and source. `queuewatch check` lists them all.
+      - record: queuewatch:audit:finding
+        expr: |
+          topk by (cluster, namespace, system, source, check) (20,
+            group by (cluster, namespace, system, source, queue, check) (queuewatch_audit_finding)
+          )
+
+      - record: queuewatch:queue:flagged
+        labels:
+          area: audit
+        expr: group by (cluster, namespace, system, source, queue) (queuewatch:audit:finding)
+
       - alert: QueuewatchUnsafeSetting
         expr: |
-          topk by (cluster, namespace, system, source, owner, check) (10,
-            group by (cluster, namespace, system, source, queue, check) (queuewatch_audit_finding)
-            * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url)
-            topk by (cluster, namespace, system, source, queue) (1, queuewatch_queue_info{alerts!="off"} and on (source, queue) queuewatch_audit_finding)
-          )
+          queuewatch:audit:finding
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="audit", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: info

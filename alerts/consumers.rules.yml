@@ -29,7 +29,7 @@ groups:
         expr: |
           group by (cluster, namespace, system, source, queue, owner, runbook_url) (
             topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info{alerts!="off"} and on (cluster, queue) queuewatch:consumer:signal
+              last_over_time(queuewatch_queue_info{alerts!="off"}[3m]) and on (cluster, queue) queuewatch:consumer:signal
             )
           )
 
@@ -80,7 +80,9 @@ groups:
           queuewatch:consumer:info
           * on (cluster, queue) group_left queuewatch:consumer:signal{signal="p95_seconds"}
           / on (cluster, namespace, system, source, queue) group_left
-          max by (cluster, namespace, system, source, queue) (last_over_time(queuewatch_lock_duration_seconds[5m]) > 0) > 0.8
+          max by (cluster, namespace, system, source, queue) (
+            last_over_time(queuewatch_lock_duration_seconds[5m]) > 0 and on (cluster, queue) queuewatch:consumer:signal
+          ) > 0.8
         for: 5m
         keep_firing_for: 15m
         labels:

@@ -15,12 +15,35 @@ groups:
       - record: queuewatch:dead_letters:held
         expr: min by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_messages) > 0
 
+      - record: queuewatch:dead_letters:oldest_seconds
+        expr: max by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_oldest_age_seconds > 0)
+
       # A new process takes what it finds as old, so for the other sources depth has to tell.
-      - record: queuewatch:dead_letters:rise10m
+      - record: queuewatch:dead_letters:above_lowest10m
         expr: |
           queuewatch:dead_letters:held
-          - min by (cluster, namespace, system, source, queue) (min_over_time(queuewatch_dead_letter_messages[10m])) > 0
-          unless on (cluster, namespace, system, source) queuewatch:source:counted10m
+          - min by (cluster, namespace, system, source, queue) (
+            min_over_time(queuewatch_dead_letter_messages[10m]) unless on (cluster, namespace, system, source) queuewatch:source:counted10m
+          ) > 0
+
+      # One reading that dips is no starting point, so this also takes the lowest depth that held
+      # for a minute. No series is 0 while the source is read.
+      - record: queuewatch:dead_letters:rise10m
+        expr: |
+          min without (since) (
+            queuewatch:dead_letters:above_lowest10m
+            or label_replace(
+              queuewatch:dead_letters:held - min_over_time((
+                (max_over_time(queuewatch:dead_letters:held[90s]) and queuewatch:dead_letters:held and queuewatch:dead_letters:held offset 1m)
+                or (
+                  queuewatch:dead_letters:above_lowest10m @ end() * 0
+                  and on (cluster, namespace, system, source) (queuewatch_source_up == 1 and queuewatch_source_up offset 1m == 1)
+                  unless max_over_time(queuewatch:dead_letters:held[90s])
+                )
+              )[11m:1m])
+              and queuewatch:dead_letters:above_lowest10m,
+              "since", "steady", "", "")
+          ) > 0
 
       # The exporter's count or, around a restart, the best of these:
       # - a rise that is more than a wobble, or has held for 2 minutes;
@@ -32,22 +55,18 @@ groups:
           max by (cluster, namespace, system, source, queue) (
             queuewatch_dead_lettered_recent_messages > 0
             or queuewatch:dead_letters:rise10m > 2
-            or (
-              queuewatch:dead_letters:rise10m
-              and queuewatch:dead_letters:rise10m offset 2m
-              and min_over_time(queuewatch:dead_letters:held[2m])
-                > (max_over_time(queuewatch:dead_letters:held[5m] offset 5m) or queuewatch:dead_letters:held - queuewatch:dead_letters:rise10m == 0)
-            )
+            or (queuewatch:dead_letters:rise10m and queuewatch:dead_letters:rise10m offset 1m and queuewatch:dead_letters:rise10m offset 2m)
             or (
               label_replace(
                 floor((
                   queuewatch:dead_letters:held
-                  - max by (cluster, namespace, system, source, queue) (last_over_time(queuewatch_dead_letter_messages[30m] offset 10m))
+                  - max by (cluster, namespace, system, source, queue) (
+                    last_over_time(queuewatch_dead_letter_messages[30m] offset 10m) and on (cluster, namespace, system, source, queue) queuewatch:dead_letters:held
+                  )
                 ) / 4) > 0,
                 "evidence", "gap", "", "")
               or label_replace(
-                queuewatch:dead_letters:held{system!="sqs"}
-                and on (cluster, namespace, system, source, queue) queuewatch_dead_letter_oldest_age_seconds > 0 < 600,
+                queuewatch:dead_letters:held{system!="sqs"} and queuewatch:dead_letters:oldest_seconds < 600,
                 "evidence", "age", "", "")
             ) unless on (cluster, namespace, system, source) queuewatch:source:counted10m
           )
@@ -59,13 +78,21 @@ groups:
             (max_over_time(queuewatch:dead_letters:new10m[1h]) or queuewatch:dead_letters:new10m @ end() * 0)[2h:20m]
           )
 
-      - record: queuewatch:dead_letters:info
+      - record: queuewatch:queue:flagged
+        labels:
+          area: dead_letters
         expr: |
-          group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
-            topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info
-              and on (cluster, namespace, system, source, queue) (queuewatch:dead_letters:held or queuewatch:dead_letters:new10m)
-            )
+          group by (cluster, namespace, system, source, queue) (queuewatch:dead_letters:held or queuewatch:dead_letters:new10m)
+
+      # The owner of each queue that any file has flagged, one series however many replicas disagree.
+      # It is in this group so that a surge does not wait for another evaluation.
+      - record: queuewatch:queue:info
+        expr: |
+          last_over_time(queuewatch:queue:flagged[5m])
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url, alerts)
+          topk by (cluster, namespace, system, source, queue) (1,
+            last_over_time(queuewatch_queue_info[3m])
+            and on (cluster, namespace, system, source, queue) last_over_time(queuewatch:queue:flagged[5m])
           )
 
       # Well clear of the usual, with room for the chance variation of a small count.
@@ -73,7 +100,9 @@ groups:
         expr: |
           queuewatch:dead_letters:new10m
           >= 1.5 * (queuewatch:dead_letters:usual10m + sqrt(queuewatch:dead_letters:usual10m))
-          >= max by (cluster, namespace, system, source, queue) (queuewatch_objective_dead_letter_surge)
+          >= max by (cluster, namespace, system, source, queue) (
+            queuewatch_objective_dead_letter_surge and on (cluster, namespace, system, source, queue) queuewatch:dead_letters:new10m
+          )
 
       # Whose arrivals these dead letters are a share of: the queue's own, and its feeders'.
       - record: queuewatch:dead_letters:fed_by
@@ -85,12 +114,11 @@ groups:
               label_join(queuewatch:dead_letters:new10m, "dead_letter_queue", "", "queue")
           )
 
-      # One just now, one half an hour ago, at least three in all, and over half of what arrived.
+      # One half an hour ago, at least three since, over half of what arrived, and one just now.
       # Far more dead letters than arrivals only says that the arrivals were not all seen.
       - record: queuewatch:dead_letters:majority10m
         expr: |
           queuewatch:dead_letters:new10m
-          and on (cluster, namespace, system, source, queue) changes(queuewatch_dead_lettered_total[150s]) > 0
           and max_over_time(queuewatch:dead_letters:new10m[10m] offset 29m)
           and (
             max by (cluster, namespace, system, source, queue) (increase(queuewatch_dead_lettered_total[35m]) > 2.5)
@@ -101,11 +129,15 @@ groups:
                 "queue", "", "dead_letter_queue")
             )
           ) > 0.5 < 2.5
+          unless (
+            queuewatch:dead_letters:new10m <= queuewatch:dead_letters:new10m offset 2m
+            and queuewatch:dead_letters:held <= queuewatch:dead_letters:held offset 2m
+          )
 
       - alert: QueuewatchDeadLetterSurge
         expr: |
           queuewatch:dead_letters:surge10m{system!="outbox"}
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:dead_letters:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="dead_letters", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -114,7 +146,7 @@ groups:
           description: &new-dead-letters >-
             {{ $labels.queue }} on {{ $labels.source }}: {{ $value | printf "%.0f" }}
             {{ if eq $labels.system "outbox" }}failed for good{{ else }}dead-lettered{{ end }} in the last 10 minutes
-            {{- range printf "topk(1, queuewatch_dead_lettered_recent_reason_messages{cluster=%q,namespace=%q,source=%q,queue=%q})" $labels.cluster $labels.namespace $labels.source $labels.queue | query }}
+            {{- range printf "topk(1, last_over_time(queuewatch_dead_lettered_recent_reason_messages{cluster=%q,namespace=%q,source=%q,queue=%q}[5m]))" $labels.cluster $labels.namespace $labels.source $labels.queue | query }}
             {{- if not (match "^(other|none|unknown)$" .Labels.reason) }}, most often with {{ .Labels.reason }}{{ end }}
             {{- end }}.
           first_step: &classify Find the cause with `queuewatch dlq` and the consumer's log. Replay nothing until it is fixed.
@@ -123,7 +155,7 @@ groups:
       - alert: QueuewatchOutboxRowsFailing
         expr: |
           queuewatch:dead_letters:surge10m{system="outbox"}
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:dead_letters:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="dead_letters", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -141,7 +173,7 @@ groups:
             unless max_over_time(queuewatch:dead_letters:surge10m[40m])
             unless max_over_time(queuewatch:dead_letters:majority10m[1h] offset 100m)
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:dead_letters:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="dead_letters", alerts="page"}
         keep_firing_for: 30m
         labels:
           severity: critical
@@ -154,7 +186,7 @@ groups:
       - alert: QueuewatchNewDeadLetters
         expr: |
           queuewatch:dead_letters:new10m
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:dead_letters:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="dead_letters", alerts!="off"}
         keep_firing_for: 1h
         labels:
           severity: warning
@@ -168,14 +200,10 @@ groups:
       - alert: QueuewatchDeadLettersUndecided
         expr: |
           (
-            queuewatch:dead_letters:held
-            and on (cluster, namespace, system, source, queue) queuewatch_dead_letter_oldest_age_seconds > 86400
-            or (
-              queuewatch:dead_letters:held >= queuewatch:dead_letters:held offset 1d
-              unless on (cluster, namespace, system, source, queue) queuewatch_dead_letter_oldest_age_seconds
-            )
+            (queuewatch:dead_letters:held and queuewatch:dead_letters:oldest_seconds > 86400)
+            or (queuewatch:dead_letters:held >= queuewatch:dead_letters:held offset 1d unless queuewatch:dead_letters:oldest_seconds)
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:dead_letters:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="dead_letters", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning
@@ -188,7 +216,7 @@ groups:
       - alert: QueuewatchDeadLettersExpiring
         expr: |
           clamp_min(min by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_expiry_timestamp_seconds - time() < 86400), 0)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:dead_letters:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="dead_letters", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning

@@ -23,13 +23,11 @@ groups:
           window: 3d
         expr: count_over_time(queuewatch:budget:late[3d:5m]) / 864 / 0.01
 
-      - record: queuewatch:budget:info
+      - record: queuewatch:queue:flagged
+        labels:
+          area: budget
         expr: |
-          group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
-            topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info and on (cluster, namespace, system, source, queue) queuewatch:budget:burn_rate > 1
-            )
-          )
+          group by (cluster, namespace, system, source, queue) (queuewatch:budget:burn_rate > 1)
 
       # 2% of the budget in an hour or 5% in six, and still burning in a twelfth of that window.
       - alert: QueuewatchAgeBudgetBurningFast
@@ -38,7 +36,7 @@ groups:
             (queuewatch:budget:burn_rate{window="1h"} > 14.4 and ignoring (window) count_over_time(queuewatch:budget:late[5m:1m]))
             or (queuewatch:budget:burn_rate{window="6h"} > 6 and ignoring (window) count_over_time(queuewatch:budget:late[30m:1m]) >= 2)
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:budget:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="budget", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -54,7 +52,7 @@ groups:
           max without (window) (
             queuewatch:budget:burn_rate{window="3d"} > 1 and ignoring (window) queuewatch:budget:burn_rate{window="6h"} > 1
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:budget:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="budget", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning

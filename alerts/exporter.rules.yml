@@ -38,13 +38,11 @@ groups:
             > on (cluster, namespace, system, source) group_left () 0.6 * count_over_time(queuewatch:source:up[15m])
           and last_over_time(queuewatch:queue:unreadable[5m] offset 10m)
 
-      - record: queuewatch:blind:info
+      - record: queuewatch:queue:flagged
+        labels:
+          area: exporter
         expr: |
-          group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
-            topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info and on (cluster, namespace, system, source, queue) queuewatch:queue:blind
-            )
-          )
+          group by (cluster, namespace, system, source, queue) (queuewatch:queue:blind)
 
       - alert: QueuewatchExporterDown
         expr: queuewatch:job:down
@@ -109,7 +107,7 @@ groups:
       - alert: QueuewatchQueueUnreadable
         expr: |
           max without (reading) (queuewatch:queue:blind{reading="counts"})
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:blind:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="exporter", alerts!="off"}
         keep_firing_for: 5m
         labels:
           severity: warning
@@ -122,7 +120,7 @@ groups:
       - alert: QueuewatchAgeUnreadable
         expr: |
           max without (reading) (queuewatch:queue:blind{reading="age"})
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:blind:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="exporter", alerts!="off"}
         keep_firing_for: 30m
         labels:
           severity: warning

@@ -14,8 +14,10 @@ groups:
           pile: unaged
         expr: |
           max by (cluster, namespace, system, source, queue) (
-            (queuewatch_backlog_messages > 0 unless queuewatch_oldest_message_age_seconds)
-            - (queuewatch_in_flight_messages > 0 or queuewatch_backlog_messages * 0) > 0
+            sum without (part) (
+              (queuewatch_backlog_messages > 0 unless queuewatch_oldest_message_age_seconds)
+              or label_replace(-(queuewatch_in_flight_messages > 0), "part", "in flight", "", "")
+            ) > 0
           )
 
       # For the age rules, which tell by it a few invisible messages from an outage.
@@ -24,8 +26,8 @@ groups:
           pile: aging
         expr: queuewatch:aging:backlog_messages and max_over_time(queuewatch:aging:invisible[15m])
 
-      # Either its floor has risen in each of four 4-minute windows, and by more than it varies,
-      # or, more slowly, it has never fallen and has risen in each of the last two 10 minutes.
+      # Either its floor has risen in each of four 4-minute windows, from the first on and by more
+      # than it varies, or it has never fallen and has risen in each of the last two 10 minutes.
       - record: queuewatch:pile:growing
         expr: |
           queuewatch:pile:messages >= 0.95 * max_over_time(queuewatch:pile:messages[4m])
@@ -33,7 +35,8 @@ groups:
             (
               min_over_time(queuewatch:pile:messages[4m]) > min_over_time(queuewatch:pile:messages[4m] offset 4m)
               and min_over_time(queuewatch:pile:messages[4m] offset 4m) > min_over_time(queuewatch:pile:messages[4m] offset 8m)
-              and min_over_time(queuewatch:pile:messages[4m] offset 8m) > min_over_time(queuewatch:pile:messages[4m] offset 12m)
+              and min_over_time(queuewatch:pile:messages[4m] offset 8m)
+                > 0.85 * min_over_time(queuewatch:pile:messages[4m] offset 12m) + 0.15 * min_over_time(queuewatch:pile:messages[4m])
               and min_over_time(queuewatch:pile:messages[4m] offset 4m) > max_over_time(queuewatch:pile:messages[4m] offset 12m)
               and min_over_time(queuewatch:pile:messages[4m]) - max_over_time(queuewatch:pile:messages[4m] offset 12m)
                 > max_over_time(queuewatch:pile:messages[4m]) - min_over_time(queuewatch:pile:messages[4m]) + 2
@@ -64,8 +67,7 @@ groups:
         expr: |
           queuewatch:pile:messages
           and time() - queuewatch:pile:since_timestamp_seconds
-            > on (cluster, namespace, system, source, queue) group_left
-            max by (cluster, namespace, system, source, queue) (queuewatch_objective_age_seconds)
+            > ignoring (pile) group_left queuewatch:aging:objective_seconds
 
       # The pile grows, or has stood for 15 minutes while most of it went on to a third retry.
       - record: queuewatch:retries:failing
@@ -116,15 +118,11 @@ groups:
           unless queuewatch:redeliveries:sustained5m
             <= max by (cluster, namespace, system, source, queue) (increase(queuewatch_dequeued_total[5m]) > 0)
 
-      - record: queuewatch:pile:info
+      - record: queuewatch:queue:flagged
+        labels:
+          area: growth
         expr: |
-          group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
-            topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info
-              and on (cluster, namespace, system, source, queue)
-              (queuewatch:pile:overdue or queuewatch:retries:rising or queuewatch:redeliveries:sustained5m)
-            )
-          )
+          group by (cluster, namespace, system, source, queue) (queuewatch:pile:messages >= 5 or queuewatch:pile:overdue or queuewatch:redeliveries:sustained5m)
 
       - alert: QueuewatchRetriesPilingUp
         expr: |
@@ -132,7 +130,7 @@ groups:
             queuewatch:retries:rising >= 10
             or (queuewatch:redeliveries:unusual5m >= 25 and queuewatch:redeliveries:dominant5m)
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:pile:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="growth", alerts="page"}
         keep_firing_for: 15m
         labels:
           severity: critical
@@ -145,7 +143,7 @@ groups:
       - alert: QueuewatchRetriesRising
         expr: |
           (queuewatch:retries:rising or queuewatch:redeliveries:unusual5m or queuewatch:redeliveries:dominant5m)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:pile:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="growth", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning
@@ -158,7 +156,7 @@ groups:
       - alert: QueuewatchBacklogGrowing
         expr: |
           max without (pile) (queuewatch:pile:overdue and queuewatch:pile:growing)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:pile:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="growth", alerts="page"}
         keep_firing_for: 15m
         labels:
           severity: critical
@@ -171,7 +169,7 @@ groups:
       - alert: QueuewatchBacklogStanding
         expr: |
           max without (pile) (queuewatch:pile:overdue)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:pile:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="growth", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning

@@ -27,8 +27,12 @@ groups:
             or (last_over_time(queuewatch:expiry:habitual[15m]) and max_over_time(queuewatch:expiry:seconds[3h]))
           ) * 0 + 1
 
-      - record: queuewatch:expiry:backlog_messages
-        expr: max by (cluster, namespace, system, source, queue) (queuewatch_backlog_messages > 0) and queuewatch:expiry:seconds < 2 * 3600
+      - record: queuewatch:loss:backlog_messages
+        expr: |
+          max by (cluster, namespace, system, source, queue) (
+            queuewatch_backlog_messages > 0
+            and on (cluster, namespace, system, source, queue) (queuewatch:expiry:seconds < 2 * 3600 or queuewatch_queue_status)
+          )
 
       - record: queuewatch:size:ratio
         expr: max by (cluster, namespace, system, source, queue) ((queuewatch_size_bytes > 0) / queuewatch_size_limit_bytes > 0.5)
@@ -39,9 +43,8 @@ groups:
 
       - record: queuewatch:status:backlog_messages
         expr: |
-          max by (cluster, namespace, system, source, queue, status) (
-            queuewatch_queue_status * ignoring (status) group_left queuewatch_backlog_messages > 0
-          )
+          group by (cluster, namespace, system, source, queue, status) (queuewatch_queue_status)
+          * ignoring (status) group_left queuewatch:loss:backlog_messages
 
       - record: queuewatch:slot:lost
         expr: max by (cluster, namespace, system, source, queue) (queuewatch_replication_slot_lost)
@@ -56,16 +59,13 @@ groups:
           and max_over_time(queuewatch:slot:active[10m]) == 0
           and last_over_time(queuewatch:slot:active[2m] offset 9m) == 0
 
-      - record: queuewatch:loss:info
+      - record: queuewatch:queue:flagged
+        labels:
+          area: loss
         expr: |
-          group by (cluster, namespace, system, source, queue, owner, runbook_url, alerts) (
-            topk by (cluster, namespace, system, source, queue) (1,
-              queuewatch_queue_info
-              and on (cluster, namespace, system, source, queue) (
-                queuewatch:expiry:seconds or queuewatch:size:ratio or queuewatch:in_flight:ratio
-                or queuewatch:status:backlog_messages or queuewatch:slot:lost == 1 or queuewatch:slot:idle
-              )
-            )
+          group by (cluster, namespace, system, source, queue) (
+            queuewatch:expiry:seconds or queuewatch:size:ratio or queuewatch:in_flight:ratio
+            or queuewatch:status:backlog_messages or queuewatch:slot:active
           )
 
       # Under an hour left and shrinking, unless the backlog will be gone in time.
@@ -77,11 +77,11 @@ groups:
               queuewatch:expiry:seconds < last_over_time(queuewatch:expiry:seconds[2m] offset 3m) - 90
               or (queuewatch:expiry:now and last_over_time(queuewatch:expiry:now[2m] offset 2m))
             )
-            unless queuewatch:expiry:backlog_messages
-              + deriv(queuewatch:expiry:backlog_messages[5m]) * clamp_min(queuewatch:expiry:seconds, 0) < 0
+            unless queuewatch:loss:backlog_messages
+              + deriv(queuewatch:loss:backlog_messages[5m]) * clamp_min(queuewatch:expiry:seconds, 0) < 0
             unless queuewatch:expiry:habitual,
           0)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -94,7 +94,7 @@ groups:
       - alert: QueuewatchMessagesExpiring
         expr: |
           clamp_min(queuewatch:expiry:seconds < 86400 and last_over_time(queuewatch:expiry:seconds[2m] offset 3m), 0)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning
@@ -114,7 +114,7 @@ groups:
               and predict_linear(queuewatch:size:ratio[10m], 3600) > 1
             )
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -127,7 +127,7 @@ groups:
       - alert: QueuewatchEntityFilling
         expr: |
           (queuewatch:size:ratio > 0.8)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning
@@ -140,7 +140,7 @@ groups:
       - alert: QueuewatchInFlightQuotaNear
         expr: |
           (queuewatch:in_flight:ratio > 0.9 and last_over_time(queuewatch:in_flight:ratio[2m] offset 2m))
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -153,7 +153,7 @@ groups:
       - alert: QueuewatchInFlightHigh
         expr: |
           (queuewatch:in_flight:ratio and last_over_time(queuewatch:in_flight:ratio[2m] offset 2m))
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts!="off"}
         keep_firing_for: 15m
         labels:
           severity: warning
@@ -171,7 +171,7 @@ groups:
             and last_over_time(queuewatch:status:backlog_messages[2m] offset 5m)
             unless ignoring (status) queuewatch:late:seconds > 7 * 86400
           )
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -184,7 +184,7 @@ groups:
       - alert: QueuewatchEntityNotActive
         expr: |
           (queuewatch:status:backlog_messages and last_over_time(queuewatch:status:backlog_messages[2m] offset 10m))
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts!="off"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts!="off"}
         keep_firing_for: 5m
         labels:
           severity: warning
@@ -197,7 +197,7 @@ groups:
       - alert: QueuewatchReplicationSlotLost
         expr: |
           (queuewatch:slot:lost == 1)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -210,7 +210,7 @@ groups:
       - alert: QueuewatchReplicationSlotInactive
         expr: |
           (queuewatch:slot:idle unless queuewatch:slot:lost == 1)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts="page"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts="page"}
         keep_firing_for: 5m
         labels:
           severity: critical
@@ -223,7 +223,7 @@ groups:
       - alert: QueuewatchReplicationSlotUnhealthy
         expr: |
           (queuewatch:slot:lost == 1 or queuewatch:slot:idle)
-          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:loss:info{alerts="ticket"}
+          * on (cluster, namespace, system, source, queue) group_left (owner, runbook_url) queuewatch:queue:info{area="loss", alerts="ticket"}
         keep_firing_for: 5m
         labels:
           severity: warning

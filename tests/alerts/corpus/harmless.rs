@@ -22,6 +22,11 @@ fn dead_letters(dice: &mut Dice) -> Vec<Scenario> {
             .at(0.0, |world| world.old_dead_letters(37.0, 3.0 * DAY))
             .restarts(TURN, TURN + 2.0)
             .tickets(&["DeadLettersUndecided"]),
+        Scenario::new("One reading of old dead letters says 0, just before a restart", Sqs, rate)
+            .at(0.0, |world| world.old_dead_letters(37.0, 3.0 * HOUR))
+            .at(TURN, |world| world.dead.clear())
+            .at(TURN + 1.0, |world| world.old_dead_letters(37.0, 3.0 * HOUR))
+            .restarts(TURN + 3.0, TURN + 4.0),
         Scenario::new("One poison message", dice.system(), rate)
             .at(TURN, |world| world.poison(1.0))
             .tickets(&[NEW]),
@@ -159,7 +164,8 @@ fn hidden(dice: &mut Dice) -> Vec<Scenario> {
             .tickets(&[]),
         Scenario::new("A dependency fails for a few minutes", ServiceBus, rate)
             .at(TURN, |world| world.knobs.retrying = 1.0)
-            .at(TURN + blip, |world| world.knobs.retrying = 0.0)
+            .at(0.0, move |world| world.knobs.retrying = share / 4.0)
+            .at(TURN + blip, move |world| world.knobs.retrying = share / 4.0)
             .tickets(&[]),
         Scenario::new("One message loops, hidden from SQS's age", Sqs, 0.0)
             .at(TURN, |world| (world.knobs.hidden, world.knobs.redeliveries) = (1, 2.0))

@@ -16,6 +16,8 @@ pub const QUEUE: &str = "orders";
 const BYSTANDER: &str = "bystander";
 const SIZE_LIMIT: u64 = 1 << 30;
 const IN_FLIGHT_LIMIT: u64 = 120_000;
+/// How often Service Bus's retries and percentiles are read.
+const SURVEY_INTERVAL: f64 = 5.0 * MINUTE;
 const CLOUDWATCH_LAG: f64 = MINUTE;
 
 /// What a source remembers from one refresh to the next.
@@ -24,6 +26,7 @@ pub struct Reader {
     rng: Rng,
     previous: Option<Totals>,
     first_read: Option<f64>,
+    surveyed: f64,
     seen_empty: f64,
     /// This reading's counts are off. The exporter believes a count that holds for two.
     wobbly: bool,
@@ -37,6 +40,7 @@ impl Reader {
             rng,
             previous: None,
             first_read: None,
+            surveyed: f64::NEG_INFINITY,
             seen_empty: f64::NEG_INFINITY,
             wobbly: false,
             readings: Vec::new(),
@@ -49,6 +53,7 @@ impl Reader {
         }
         if world.knobs.fault == Some(Fault::QueueDenied) {
             self.put(BYSTANDER, Counts { backlog: Some(0), ..Counts::default() });
+            self.put(QUEUE, Reading::Listed { kind: Kind::Queue, topic: None });
             self.put(QUEUE, Reading::Unreadable(denied()));
         } else if let Some(slot) = world.knobs.slot {
             self.put(
@@ -188,13 +193,14 @@ impl Reader {
     }
 
     fn exact_details(&mut self, world: &World) {
-        let percentiles = Percentiles { p50: world.percentile(0.5), p95: world.percentile(0.95) };
-        self.put(QUEUE, Detail::Percentiles(percentiles));
-        let retrying = world.retrying().into_iter();
-        self.put(
-            QUEUE,
-            Detail::Retries(retrying.map(|(n, count)| (n.to_string().into(), count)).collect()),
-        );
+        if self.system == System::Outbox || world.time - self.surveyed >= SURVEY_INTERVAL {
+            self.surveyed = world.time;
+            let ages = Percentiles { p50: world.percentile(0.5), p95: world.percentile(0.95) };
+            self.put(QUEUE, Detail::Percentiles(ages));
+            let retrying = world.retrying().into_iter();
+            let retrying = retrying.map(|(attempt, count)| (attempt.to_string().into(), count));
+            self.put(QUEUE, Detail::Retries(retrying.collect()));
+        }
         let flow = Flow {
             enqueued: Some(self.since_previous(world, |totals| totals.enqueued)),
             dequeued: Some(
@@ -211,7 +217,7 @@ impl Reader {
 
     /// SQS's counts are approximate: now and then one is off by one, or by a part in 200.
     fn wobble(&mut self, count: u64) -> u64 {
-        let error = if self.wobbly && count > 0 { 1 + count / 200 } else { 0 };
+        let error = if self.wobbly && count > 1 { 1 + count / 200 } else { 0 };
         if self.rng.bool() { count - error } else { count + error.min(1) }
     }
 }

@@ -133,9 +133,9 @@ impl World {
 
     /// A backlog that has arrived evenly since `age` ago.
     pub fn send_since(&mut self, age: f64, count: f64) {
-        let parts = count.min(500.0);
+        let parts = count.min(5000.0).floor();
         for part in 0..parts as u64 {
-            self.push(self.time - age * (1.0 - part as f64 / parts), (count / parts) as u64);
+            self.push(self.time - age * (1.0 - part as f64 / parts), (count / parts).round() as u64);
         }
     }
 
