@@ -56,7 +56,7 @@ spec:
           resources:
             requests:
               cpu: 5m
-              memory: 24Mi
+              memory: 32Mi
             limits:
               memory: 128Mi
           securityContext:

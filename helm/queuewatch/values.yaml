@@ -157,7 +157,7 @@ service:
 # docs/deploy.md says how these were measured. A CPU limit would only slow scrapes down.
 resources:
   requests:
-    cpu: 20m
+    cpu: 10m
     memory: 64Mi
   limits:
     memory: 256Mi
