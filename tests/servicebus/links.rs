@@ -52,6 +52,15 @@ async fn a_refresh_survives_lost_connections_idle_links_and_expired_tokens() {
 }
 
 #[tokio::test]
+async fn a_deleted_queue_gives_up_its_links() {
+    let bus = stalled().await;
+    let exporter = launch(&bus, "").serve().await;
+    exporter.scrape_until("the age", |scrape| scrape.queue(AGE, "orders").is_some()).await;
+    bus.delete("orders");
+    exporter.scrape_until("only the links to $cbs", |_| bus.open_links() == 2).await;
+}
+
+#[tokio::test]
 async fn the_cache_of_links_is_bounded() {
     let bus = namespace(&[]).await;
     for number in 0..400 {

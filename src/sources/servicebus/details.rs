@@ -72,7 +72,7 @@ pub async fn read(
 ) {
     let clock = &bus.namespace.clock;
     let deadline = clock.uptime() + bus.namespace.working_time();
-    bus.peeker.begin_round().await;
+    bus.peeker.begin_round(|path| bus.inventory.get(path).is_some()).await;
     watches.retain(|name, _| bus.inventory.get(name).is_some());
     let mut wanted = HashMap::new();
     for queue in queues.iter().filter(|queue| queue.kind != Kind::Topic) {

@@ -64,7 +64,7 @@ async fn try_peeking(bus: &ServiceBus, watched: &[Watched<'_>]) -> Vec<Permissio
     if bus.peek_off().is_some() {
         return permissions;
     }
-    bus.peeker.begin_round().await;
+    bus.peeker.begin_round(|path| bus.inventory.get(path).is_some()).await;
     for (kind, subqueue, what) in [
         (Kind::Queue, Subqueue::Main, "peek"),
         (Kind::Subscription, Subqueue::Main, "peek"),

@@ -139,8 +139,11 @@ impl Connection {
         self.renewals.borrow_mut().remove(entity);
     }
 
-    pub fn prune(&self) {
-        self.idle.borrow_mut().retain(|_, (_, used)| used.elapsed() < MAX_IDLE);
+    /// Closes the links that are idle, or whose entity no longer exists.
+    pub fn prune(&self, exists: impl Fn(&str) -> bool) {
+        self.idle.borrow_mut().retain(|path, (_, used)| {
+            used.elapsed() < MAX_IDLE && path.split("/$").next().is_some_and(&exists)
+        });
         self.renewals.borrow_mut().retain(|_, renewal| *renewal > Instant::now());
     }
 

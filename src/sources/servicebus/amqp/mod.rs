@@ -78,10 +78,10 @@ impl Peeker {
         }
     }
 
-    pub async fn begin_round(&self) {
+    pub async fn begin_round(&self, exists: impl Fn(&str) -> bool) {
         let mut slot = self.connection.lock().await;
         match &*slot {
-            Some(Ok(connection)) if connection.is_usable() => connection.prune(),
+            Some(Ok(connection)) if connection.is_usable() => connection.prune(exists),
             _ => *slot = None,
         }
     }
