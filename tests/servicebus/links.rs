@@ -56,6 +56,7 @@ async fn a_deleted_queue_gives_up_its_links() {
     let bus = stalled().await;
     let exporter = launch(&bus, "").serve().await;
     exporter.scrape_until("the age", |scrape| scrape.queue(AGE, "orders").is_some()).await;
+    bus.create_queue("empty", Settings::default());
     bus.delete("orders");
     exporter.scrape_until("only the links to $cbs", |_| bus.open_links() == 2).await;
 }
