@@ -6,16 +6,17 @@ use std::time::Duration;
 use clap::Args;
 use futures_util::future::join_all;
 use indicatif::ProgressBar;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::analysis::verdict::words;
 use crate::config::{Config, FromText};
-use crate::model::{DetailKind, ErrorKind, QueueReport, Shard};
+use crate::model::{DetailKind, ErrorKind, QueueReport, Shard, SourceReport};
 use crate::refresh::{Fleet, Watcher};
 use crate::sources::Clock;
 
 /// A quicker read shows no progress at all.
 const PROGRESS_EVERY: Duration = Duration::from_millis(500);
+const DETAIL_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 #[group(id = "reading")]
@@ -34,16 +35,23 @@ pub async fn read_once(config: Config, shard: Shard, options: &Options) -> Fleet
     fleet
 }
 
-/// One turn of details ends with its interval, which on a large source leaves ages unread.
+/// One turn of details ends with its interval, which can leave some unread. Ages get more turns
+/// while those help. Dead letters can take far longer, so they get them only for a while.
 async fn read_source(watcher: &Rc<Watcher>) {
+    let start = Instant::now();
     watcher.refresh().await;
-    let mut before = usize::MAX;
+    let (mut waited, mut asked) = (usize::MAX, 0);
     loop {
-        let waiting = watcher.report().queues.iter().filter(|queue| awaits_age(queue)).count();
-        if waiting == 0 || waiting >= before {
+        let SourceReport { queues, usage, .. } = watcher.report();
+        let waiting = queues.iter().filter(|queue| awaits_age(queue)).count();
+        let requests = usage.requests.values().sum();
+        let cut_short = usage.spending.values().any(|spending| spending.exhausted);
+        let for_ages = (1..waited).contains(&waiting);
+        let for_the_rest = cut_short && requests > asked && start.elapsed() < DETAIL_TIME;
+        if !for_ages && !for_the_rest {
             return;
         }
-        before = waiting;
+        (waited, asked) = (waiting, requests);
         watcher.refresh_details().await;
     }
 }

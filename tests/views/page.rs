@@ -73,6 +73,8 @@ async fn the_first_screen_answers_in_light_and_dark_and_on_a_phone() {
         grounds.push(browser.eval("getComputedStyle(document.body).backgroundColor").await);
     }
     assert_ne!(grounds[0], grounds[1]);
+    let rooted = "document.querySelectorAll('[href^=\"/\"], [action]').length";
+    assert_eq!(browser.eval(rooted).await, 0, "a proxy may add a path");
     assert_eq!(browser.complaints, [""; 0]);
     let ours = |url: &String| url.starts_with(&exporter.url("/")) || url.starts_with("data:");
     assert!(
@@ -101,7 +103,15 @@ async fn it_refreshes_in_place_and_says_when_it_has_gone_stale() {
     assert_eq!(browser.eval("document.forms[0].q.value").await, "half a wo");
     assert_eq!(browser.eval("document.getElementById('stale').hidden").await, true);
 
+    let hide = |hidden| {
+        format!(
+            "Object.defineProperty(document, 'hidden', {{value: {hidden}, configurable: true}}); \
+         document.dispatchEvent(new Event('visibilitychange')); document.title"
+        )
+    };
+    assert_eq!(browser.eval(&hide(true)).await, "Paused · queuewatch");
     exporter.server.signal(Signal::KILL);
+    browser.eval(&hide(false)).await;
     browser.until("document.body.innerText.includes('not answering')").await;
     assert_eq!(browser.complaints, [""; 0]);
 }

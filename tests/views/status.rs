@@ -159,3 +159,20 @@ async fn a_long_read_shows_progress_on_a_terminal() {
     let terminal = lab::process::run(script).await.success();
     assert_has(&terminal, &["Read 0 of ", "\x1b[32mok"]);
 }
+
+#[tokio::test]
+async fn a_surge_is_found_though_its_dead_letters_take_longer_than_an_interval_to_read() {
+    let bus = crate::bus_with_dead_letters(&[]).await;
+    for sequence in bus.send_many("orders", 350, lab::servicebus::Message::new()) {
+        bus.dead_letter("orders", sequence, Some("Rejected"), None);
+    }
+    let launch = lab::queuewatch!().config(bus.source_yaml("shop") + "    min_interval: 1s");
+    let (code, status) = status(launch, &[]).await;
+    let orders = &status["queues"][0];
+    assert_eq!(
+        (code, &orders["state"], &orders["new_dead_letters"]),
+        (1, &json!("page"), &json!(350)),
+        "{status}"
+    );
+    assert_eq!(orders["dead_letter_reasons"], json!({"Rejected": 350}));
+}

@@ -51,7 +51,7 @@ advice! {
     SURGE = Page "DeadLetterSurge" CLASSIFY;
     ROWS_FAILING = Page "OutboxRowsFailing" "Read the errors of the failed rows, and the dispatcher's log.";
     NEW_DEAD_LETTERS = Ticket "NewDeadLetters" CLASSIFY;
-    UNDECIDED = Ticket "DeadLettersUndecided" "Replay or discard each kind.";
+    UNDECIDED = Ticket "DeadLettersUndecided" "Find the cause of each kind, then replay or discard it.";
     DEAD_LETTERS_EXPIRING = Ticket "DeadLettersExpiring" "Raise this queue's retention, or replay them now.";
     RETRIES_PILING = Page "RetriesPilingUp" DEPENDENCY;
     RETRIES_RISING = Ticket "RetriesRising" DEPENDENCY;

@@ -13,9 +13,9 @@ function show(fresh) {
   const focused = document.activeElement.closest("details");
   const selection = getSelection();
   for (const part of document.querySelectorAll("[data-live]")) {
-    // Someone is copying from it. It is dimmed, as it is no longer current.
-    const held = !selection.isCollapsed && part.contains(selection.anchorNode);
-    if (held) part.classList.add("held");
+    // Someone who is copying from it gets one more interval, and no more.
+    const copying = !selection.isCollapsed && part.contains(selection.anchorNode);
+    if (copying && !part.classList.contains("held")) part.classList.add("held");
     else part.replaceWith(fresh.getElementById(part.id) ?? part);
   }
   if (focused && !focused.isConnected) {
@@ -25,10 +25,17 @@ function show(fresh) {
   document.title = fresh.title;
 }
 
+// An old title and a green icon would pass for good news.
+function blankTab(why) {
+  document.title = `${why} · queuewatch`;
+  document.getElementById("icon").href = "data:,";
+}
+
 async function refresh() {
   clearTimeout(timer);
   // A hidden tab must not keep spending the sources' budget.
-  if (document.hidden || running) return;
+  if (document.hidden) return blankTab("Paused");
+  if (running) return;
   running = true;
   let stale = false;
   try {
@@ -41,7 +48,7 @@ async function refresh() {
     show(fresh);
   } catch {
     stale = true;
-    document.title = "Not answering · queuewatch";
+    blankTab("Not answering");
   }
   document.getElementById("stale").hidden = !stale;
   running = false;

@@ -135,7 +135,10 @@ impl World {
     pub fn send_since(&mut self, age: f64, count: f64) {
         let parts = count.min(5000.0).floor();
         for part in 0..parts as u64 {
-            self.push(self.time - age * (1.0 - part as f64 / parts), (count / parts).round() as u64);
+            self.push(
+                self.time - age * (1.0 - part as f64 / parts),
+                (count / parts).round() as u64,
+            );
         }
     }
 

@@ -1,10 +1,11 @@
 //! Times each interface that a user calls, on a small, a large and a very large source.
+//! `--queues N` leaves out the sizes above N.
 
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use lab::exporter::Exporter;
-use lab::process::Signal;
+use lab::process::{Server, Signal};
 use lab::servicebus::{Message, ServiceBus, Settings};
 use lab::sqs::{REGION, Simulator};
 
@@ -22,8 +23,10 @@ const OPEN_METRICS: &str = "application/openmetrics-text";
 type Time = [f64; 2];
 
 pub async fn run(bench: &Bench) {
+    let largest = bench.option("queues").map_or(usize::MAX, |most| most.parse().expect("a number"));
+    let sizes: Vec<_> = SIZES.into_iter().filter(|&size| size <= largest).collect();
     let mut columns = Vec::new();
-    for size in SIZES {
+    for &size in &sizes {
         let aws = region(size).await;
         let mut column = serving(bench, &aws, size).await;
         column.extend(commands(bench, &aws, size).await);
@@ -32,8 +35,11 @@ pub async fn run(bench: &Bench) {
     println!(
         "Wall time / the exporter's CPU time, in ms. Medians; the simulators add no latency.\n"
     );
-    println!("| Interface | {} |", SIZES.map(|size| format!("{size} queues")).join(" | "));
-    println!("|---|{}", "--:|".repeat(SIZES.len()));
+    println!(
+        "| Interface | {} |",
+        sizes.iter().map(|size| format!("{size} queues")).collect::<Vec<_>>().join(" | ")
+    );
+    println!("|---|{}", "--:|".repeat(sizes.len()));
     for (row, (name, _)) in columns[0].iter().enumerate() {
         let cells: Vec<_> = columns.iter().map(|column| column[row].1.as_str()).collect();
         println!("| {name} | {} |", cells.join(" | "));
@@ -70,9 +76,11 @@ fn config(aws: &Simulator, owner: &str) -> String {
 async fn serving(bench: &Bench, aws: &Simulator, size: usize) -> Vec<(String, String)> {
     let mut starts = Vec::new();
     for _ in 0..RUNS {
+        let (command, folder) = bench.launch().config(config(aws, "first")).into_parts();
         let start = Instant::now();
-        let exporter = bench.launch().config(config(aws, "first")).serve().await;
-        starts.push([start.elapsed().as_secs_f64(), cpu(&exporter)]);
+        let server = Server::spawn(command, folder);
+        logged(&server, "listening", 1);
+        starts.push([start.elapsed().as_secs_f64(), cpu_of(server.id())]);
     }
     let mut rows = vec![("Start-up, until it listens".into(), median(starts))];
 
@@ -138,10 +146,7 @@ async fn serving(bench: &Bench, aws: &Simulator, size: usize) -> Vec<(String, St
             .expect("write the file");
         let (start, before) = (Instant::now(), cpu(&exporter));
         exporter.server.signal(Signal::HUP);
-        while exporter.server.log().matches("reloaded the configuration").count() < run {
-            assert!(start.elapsed() < lab::wait::PATIENCE, "{}", exporter.server.log());
-            tokio::time::sleep(Duration::from_micros(200)).await;
-        }
+        logged(&exporter.server, "reloaded the configuration", run);
         reloads.push([start.elapsed().as_secs_f64(), cpu(&exporter) - before]);
     }
     rows.push(("Reload with new owners".into(), median(reloads)));
@@ -198,6 +203,15 @@ async fn commands(bench: &Bench, aws: &Simulator, size: usize) -> Vec<(String, S
         rows.push((name.into(), median(times)));
     }
     rows
+}
+
+/// Unlike `lab::wait`, it looks often enough to time a millisecond.
+fn logged(server: &Server, text: &str, times: usize) {
+    let start = Instant::now();
+    while server.log().matches(text).count() < times {
+        assert!(start.elapsed() < lab::wait::PATIENCE, "{}", server.log());
+        std::thread::sleep(Duration::from_micros(100));
+    }
 }
 
 async fn timed(exporter: &Exporter, work: impl Future) -> Time {
