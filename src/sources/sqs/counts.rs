@@ -45,7 +45,7 @@ impl Sqs {
         self.sees_all.set(
             self.settings.prefix().is_none()
                 && self.unwatched.borrow().is_empty()
-                && self.queues.borrow().values().all(Tracked::was_ever_read),
+                && self.queues.borrow().values().all(|queue| queue.was_ever_read()),
         );
         Ok(())
     }

@@ -36,7 +36,8 @@ pub struct Sqs {
     /// SQS and CloudWatch throttle separately.
     sqs: Caller,
     cloudwatch: Caller,
-    queues: RefCell<HashMap<Name, Tracked>>,
+    /// Boxed, since half of a table can be empty slots.
+    queues: RefCell<HashMap<Name, Box<Tracked>>>,
     /// Queues that the filter leaves out, and the sweep that last listed each.
     unwatched: RefCell<HashMap<Name, u64>>,
     sweep: Cell<u64>,
@@ -85,7 +86,7 @@ impl Sqs {
 
     /// `None` for a queue that was deleted while a request was on its way.
     fn with_queue<T>(&self, name: &str, change: impl FnOnce(&mut Tracked) -> T) -> Option<T> {
-        self.queues.borrow_mut().get_mut(name).map(change)
+        self.queues.borrow_mut().get_mut(name).map(|queue| change(queue))
     }
 }
 

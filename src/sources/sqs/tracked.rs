@@ -30,8 +30,8 @@ pub struct Tracked {
 }
 
 impl Tracked {
-    pub fn new(url: String, account: Option<Name>) -> Self {
-        Self { url, account, ..Self::default() }
+    pub fn new(url: String, account: Option<Name>) -> Box<Self> {
+        Box::new(Self { url, account, ..Self::default() })
     }
 
     pub fn was_ever_read(&self) -> bool {
