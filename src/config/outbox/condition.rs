@@ -10,10 +10,10 @@ pub struct Condition {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Part {
-    /// A word that is a column if the table has one by that name, with its text as written.
+    /// A word that is a column if the table has one by that name.
     Name {
         name: String,
-        written: String,
+        is_quoted: bool,
     },
     /// `{a|b}` in a preset: the first of these columns that the table has.
     OneOf(Vec<String>),
@@ -88,7 +88,7 @@ impl Condition {
             parts.push(if token.starts_with('{') {
                 Part::OneOf(token.trim_matches(['{', '}']).split('|').map(str::to_owned).collect())
             } else if may_be_column {
-                Part::Name { name: name.to_owned(), written: token.to_owned() }
+                Part::Name { name: name.to_owned(), is_quoted: name != token }
             } else {
                 Part::Sql(token.to_owned())
             });

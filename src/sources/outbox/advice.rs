@@ -41,10 +41,10 @@ pub fn finding(
     for (purpose, figure, route, by) in over_backlog {
         let by = by.as_ref().map(|by| column(&by.name));
         let Some(route) = route else { continue };
-        // While the backlog itself is scanned, its index is the one to make first.
+
         let is_covered = route.covers(&route.rows.columns)
             && by.as_ref().is_none_or(|by| route.covers(&by.columns));
-        if is_large && !is_covered && wanted.first().is_none_or(|first| first.0 != "pending") {
+        if is_large && !is_covered {
             wanted.push((purpose, figure, route, by));
         }
     }

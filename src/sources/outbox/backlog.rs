@@ -8,7 +8,7 @@ use super::advice;
 use super::database::Purpose;
 use super::dialect::{Access, Statement};
 use super::first_seen::{FirstSeen, fingerprint};
-use super::flow::Movement;
+
 use super::rows::{Row, Rows, only};
 use super::table::{Reader, Task};
 use super::time::position;
@@ -18,9 +18,9 @@ use crate::model::{
 };
 
 pub const CAP: u64 = 10_000;
-/// A large backlog is counted on every third refresh, and its percentiles read on every sixth.
+/// A large backlog is counted on every third refresh.
 const CENSUS_EVERY: u32 = 3;
-pub const PERCENTILES_EVERY: u32 = 6;
+
 /// Keys that are remembered of a table with no usable time.
 const SAMPLE: u64 = 1000;
 /// Seconds by which a writer's clock may run ahead before its times are distrusted.
@@ -61,6 +61,8 @@ enum Extent {
     Sorted,
     /// Every row, unsorted.
     Counted,
+    /// Every row, for their number alone.
+    Total,
 }
 
 impl Reader<'_> {
@@ -69,36 +71,27 @@ impl Reader<'_> {
         let last = self.table.memory.borrow().backlog.clone();
         let is_overdue =
             self.pacer.borrow().is_overdue(&self.table.job(Task::Backlog), self.clock.now().uptime);
-        let (backlog, flow) = match last {
+        let backlog = match last {
             Some(last) if !is_overdue && !self.is_due(Task::Backlog, 1) => {
                 // A reading must not outlive its table, or the right to read it.
                 self.database
                     .query(Purpose::Count("probe"), self.plan.backlog.select("1", "LIMIT 0"))
                     .await?;
-                (last?, Vec::new())
+                last
             }
             last => {
-                let mut flow = Vec::new();
-                let outcome = self.measure(last, &mut flow).await;
+                let outcome = self.measure(last).await;
                 self.table.memory.borrow_mut().backlog = Some(outcome.clone());
-                (outcome?, flow)
+                outcome
             }
         };
-        self.record_backlog(&backlog);
-        for movement in flow {
-            self.record_flow(
-                movement.flow,
-                &[Figure::Enqueued, Figure::Dequeued],
-                movement.is_exact,
-            );
-        }
+        self.record_backlog(&backlog?);
         Ok(())
     }
 
     async fn measure(
         &self,
         last: Option<Result<Backlog, SourceError>>,
-        flow: &mut Vec<Movement>,
     ) -> Result<Backlog, SourceError> {
         if self.plan.backlog.access != Access::Ordered {
             // After a failure the size is unknown, and may be what made the sort too slow.
@@ -106,20 +99,24 @@ impl Reader<'_> {
             let sorts =
                 is_small && self.table.layout.time().is_some() && self.table.layout.kind.is_table();
             return self
-                .read(Task::Backlog, if sorts { Extent::Sorted } else { Extent::Counted }, flow)
+                .read(Task::Backlog, if sorts { Extent::Sorted } else { Extent::Counted })
                 .await;
         }
-        let oldest = self.read(Task::Backlog, Extent::Oldest, flow).await?;
+        let oldest = self.read(Task::Backlog, Extent::Oldest).await?;
         if !oldest.is_large() {
             return Ok(oldest);
         }
         let last = last.and_then(Result::ok).filter(Backlog::is_large);
         if last.is_none() || self.is_due(Task::Census, CENSUS_EVERY) {
-            match self.read(Task::Census, Extent::Counted, flow).await {
+            // An age from first sight needs the newest row as well.
+            let extent =
+                if oldest.age_basis == Basis::FirstSeen { Extent::Counted } else { Extent::Total };
+            return match self.read(Task::Census, extent).await {
+                Ok(Backlog { count, scheduled, .. }) => Ok(Backlog { count, scheduled, ..oldest }),
                 // The lower bound is still worth having when the count takes too long.
-                Err(error) if error.kind == ErrorKind::Query => return Ok(oldest),
-                counted => return counted.map(|counted| Backlog { is_counted: false, ..counted }),
-            }
+                Err(error) if error.kind == ErrorKind::Query => Ok(oldest),
+                Err(error) => Err(error),
+            };
         }
         let last = last.unwrap_or_default();
         let held = |now: u64, before: u64| if now > CAP { now.max(before) } else { now };
@@ -127,12 +124,7 @@ impl Reader<'_> {
         Ok(Backlog { count: held(oldest.count, last.count), scheduled, ..oldest })
     }
 
-    async fn read(
-        &self,
-        task: Task,
-        extent: Extent,
-        flow: &mut Vec<Movement>,
-    ) -> Result<Backlog, SourceError> {
+    async fn read(&self, task: Task, extent: Extent) -> Result<Backlog, SourceError> {
         let (layout, route, dialect) =
             (&self.table.layout, &self.plan.backlog, self.session.dialect);
         let (waiting, later) = layout.split(dialect, self.database.now());
@@ -149,6 +141,7 @@ impl Reader<'_> {
             (Extent::Counted, _) => route.statement(format!(
                 "SELECT count(*), count(due), min(due), max(due) FROM ({rows}) waiting"
             )),
+            (Extent::Total, _) => route.statement(format!("SELECT count(*) FROM ({rows}) waiting")),
             _ => route.statement(dialect.summary(&rows)),
         }];
         statements.extend(later.as_ref().map(|later| {
@@ -173,11 +166,23 @@ impl Reader<'_> {
         backlog.is_counted = extent != Extent::Oldest || !backlog.is_large();
         if let Some((method, rows)) = arrivals.zip(results.last()) {
             let open = backlog.is_counted.then(|| backlog.count + backlog.scheduled.unwrap_or(0));
-            flow.extend(self.table.memory.borrow_mut().tracker.observe(method, rows, open, now)?);
+            let movement = self.table.memory.borrow_mut().tracker.observe(method, rows, open, now);
+            match movement {
+                Ok(Some(movement)) => self.record_flow(
+                    movement.flow,
+                    &[Figure::Enqueued, Figure::Dequeued],
+                    movement.is_exact,
+                ),
+                Ok(None) => {}
+                Err(error) => self.record(Reading::DetailFailed(DetailKind::Flow, error)),
+            }
         }
         if backlog.count == 0 {
             self.table.memory.borrow_mut().first_seen = FirstSeen::default();
-        } else if layout.kind.is_table() && !self.age_from_times(summary, &mut backlog, now)? {
+        } else if extent != Extent::Total
+            && layout.kind.is_table()
+            && !self.age_from_times(summary, &mut backlog, now)?
+        {
             let since = self.first_seen(summary, &backlog, &waiting, now).await?;
             (backlog.age, backlog.age_basis) =
                 (since.map(|since| age(since, now)), Basis::FirstSeen);
@@ -300,6 +305,15 @@ impl Reader<'_> {
         }
         // The next large backlog needs its own percentiles at once.
         self.table.memory.borrow_mut().jobs[Task::Percentiles as usize].hurry();
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.table
+            .memory
+            .borrow()
+            .backlog
+            .as_ref()
+            .is_some_and(|backlog| backlog.as_ref().is_ok_and(Backlog::is_large))
     }
 
     /// The size of a backlog whose percentiles the counts left out.

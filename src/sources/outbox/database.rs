@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::dialect::{self, Dialect, Limits, Statement};
 use super::driver::Driver;
-use super::failure::{explain, is_refusal};
+use super::failure::is_refusal;
 use super::rows::{Rows, only, unexpected};
 use crate::config::outbox::Settings;
 use crate::credentials::database::SignIn;
@@ -134,8 +134,7 @@ impl Database {
         let start = Instant::now();
         let request = async {
             let mut driver = idle.take().ok_or_else(unexpected)?;
-            let outcome =
-                driver.run(script, self.limits.statement).await.map_err(|error| explain(&error));
+            let outcome = driver.run(script, self.limits.statement).await;
             let reusable = match (&outcome, session.dialect.end()) {
                 (Err(error), _) if !is_refusal(error) => false,
                 // An open transaction would keep its locks, and block a migration.
@@ -183,12 +182,9 @@ impl Database {
         let greet = async {
             let mut driver = Driver::open(&address, self.limits).await?;
             let greeting = driver.run(dialect.greeting(self.limits), self.limits.statement).await?;
-            Ok((driver, greeting))
+            Ok::<_, SourceError>((driver, greeting))
         };
-        let (driver, greeting) = greet
-            .await
-            .map_err(|error| explain(&error))
-            .inspect_err(|error| self.sign_in.failed(error))?;
+        let (driver, greeting) = greet.await.inspect_err(|error| self.sign_in.failed(error))?;
         let row = only(greeting.last().ok_or_else(unexpected)?)?;
         self.session.replace(Some(Rc::new(Session {
             dialect,

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::backlog::PERCENTILES_EVERY;
 use super::catalog::Column;
 use super::database::Purpose;
 use super::dialect::{Dialect, Statement};
@@ -22,6 +21,9 @@ const LONGEST_VALUE: usize = 200;
 const LAST_ATTEMPT: u64 = 10;
 /// Inbox rows whose duplicates are followed one by one.
 const MOST_DUPLICATED_ROWS: usize = 10_000;
+
+/// Details that pass over a large backlog are read on every sixth refresh.
+const LARGE_EVERY: u32 = 6;
 
 pub const TASKS: [Task; 5] =
     [Task::Failed, Task::Percentiles, Task::Retries, Task::Duplicates, Task::Breakdown];
@@ -76,7 +78,8 @@ fn tally(rows: &[Row]) -> Result<(u64, Tally), SourceError> {
 impl Reader<'_> {
     /// Reads one detail, if the table has it and it is due.
     pub async fn read_detail(&self, task: Task) {
-        if !self.is_due(task, if task == Task::Percentiles { PERCENTILES_EVERY } else { 1 }) {
+        let passes_backlog = matches!(task, Task::Percentiles | Task::Retries | Task::Breakdown);
+        if !self.is_due(task, if passes_backlog && self.is_large() { LARGE_EVERY } else { 1 }) {
             return;
         }
         let plan = self.plan;

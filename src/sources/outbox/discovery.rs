@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
 
+use super::candidate::Candidate;
 use super::catalog::{Table, fold};
 use super::database::Session;
-use super::layout::{Candidate, Layout};
+use super::layout::Layout;
 use crate::config::outbox::presets::{BLANK, PRESETS, Preset, Role};
 use crate::config::outbox::{self as config, Settings};
 use crate::model::{ErrorKind, Name, SourceError};

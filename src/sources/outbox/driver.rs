@@ -19,11 +19,16 @@ use sqlx::{
 };
 
 use super::dialect::Limits;
+use super::failure::explain;
 use super::rows::{Row, Rows};
 use crate::config::outbox::{Address, Engine, Tls};
+use crate::model::{ErrorKind, SourceError};
 
 /// SQLite's deadline is checked after this many of its instructions.
 const SQLITE_STEPS: i32 = 10_000;
+
+/// Far more than the catalogue of the most tables that a source may have.
+const MOST_ROWS: usize = 200_000;
 
 pub enum Driver {
     Postgres(PgConnection),
@@ -68,16 +73,20 @@ macro_rules! fetch {
         let mut stream = sqlx::raw_sql(AssertSqlSafe($sql)).fetch_many($connection);
         let mut results = Vec::new();
         let mut rows = Rows::new();
-        while let Some(item) = stream.try_next().await? {
+        while let Some(item) = stream.try_next().await.map_err(explain)? {
             match item {
                 Either::Left(_) => results.push(std::mem::take(&mut rows)),
+                Either::Right(_) if rows.len() >= MOST_ROWS => return Err(too_long()),
                 Either::Right(row) => {
                     let names = rows.first().map_or_else(
                         || row.columns().iter().map(|column| column.name().to_owned()).collect(),
                         |first| Rc::clone(&first.names),
                     );
                     let values = (0..row.len()).map(|at| row.try_get_unchecked(at));
-                    rows.push(Row { names, values: values.collect::<Result<_, _>>()? });
+                    rows.push(Row {
+                        names,
+                        values: values.collect::<Result<_, _>>().map_err(explain)?,
+                    });
                 }
             }
         }
@@ -86,7 +95,7 @@ macro_rules! fetch {
 }
 
 impl Driver {
-    pub async fn open(address: &Address, limits: Limits) -> Result<Self, sqlx::Error> {
+    pub async fn open(address: &Address, limits: Limits) -> Result<Self, SourceError> {
         Ok(match address.engine {
             Engine::Postgres => {
                 let options = network_options!(
@@ -105,7 +114,7 @@ impl Driver {
                 // PgBouncer refuses `extra_float_digits`.
                 let options =
                     options.ssl_mode(mode).application_name("queuewatch").extra_float_digits(None);
-                Self::Postgres(options.connect().await?)
+                Self::Postgres(options.connect().await.map_err(explain)?)
             }
             Engine::MySql => {
                 let mode = match address.tls {
@@ -119,7 +128,7 @@ impl Driver {
                 let options = network_options!(MySqlConnectOptions::new(), address, ssl_ca)
                     .ssl_mode(mode)
                     .enable_cleartext_plugin(address.tls == Tls::VerifyHost);
-                Self::MySql(options.connect().await?)
+                Self::MySql(options.connect().await.map_err(explain)?)
             }
             Engine::Sqlite => {
                 let file = PathBuf::from(address.database.clone().unwrap_or_default());
@@ -129,7 +138,11 @@ impl Driver {
                     .busy_timeout(limits.lock)
                     .statement_cache_capacity(0)
                     .disable_statement_logging();
-                Self::Sqlite { inode: inode(&file), connection: options.connect().await?, file }
+                Self::Sqlite {
+                    inode: inode(&file),
+                    connection: options.connect().await.map_err(explain)?,
+                    file,
+                }
             }
         })
     }
@@ -139,7 +152,7 @@ impl Driver {
         matches!(self, Self::Sqlite { file, inode: opened, .. } if inode(file) != *opened)
     }
 
-    pub async fn run(&mut self, sql: String, timeout: Duration) -> Result<Vec<Rows>, sqlx::Error> {
+    pub async fn run(&mut self, sql: String, timeout: Duration) -> Result<Vec<Rows>, SourceError> {
         match self {
             Self::Postgres(connection) => fetch!(connection, sql),
             Self::MySql(connection) => fetch!(connection, sql),
@@ -147,12 +160,20 @@ impl Driver {
                 let deadline = Instant::now() + timeout;
                 connection
                     .lock_handle()
-                    .await?
+                    .await
+                    .map_err(explain)?
                     .set_progress_handler(SQLITE_STEPS, move || Instant::now() < deadline);
                 fetch!(connection, sql)
             }
         }
     }
+}
+
+fn too_long() -> SourceError {
+    SourceError::new(
+        ErrorKind::Limit,
+        format!("the database's reply has more than {MOST_ROWS} rows"),
+    )
 }
 
 fn inode(file: &std::path::Path) -> Option<u64> {

@@ -37,13 +37,16 @@ enum Cause {
     Other,
 }
 
-pub fn explain(error: &sqlx::Error) -> SourceError {
+pub fn explain(error: sqlx::Error) -> SourceError {
     let tls = |problem: &dyn std::fmt::Display| {
         SourceError::new(ErrorKind::Connection, format!("TLS failed: {problem}"))
             .with_fix("Connect by the name on the server's certificate, and give its authority's PEM file as `sslrootcert`.")
     };
-    match error {
+    match &error {
         sqlx::Error::Database(error) => refused(&**error),
+        sqlx::Error::ColumnDecode { .. } => {
+            SourceError::new(ErrorKind::Query, "a column holds a value that is not text")
+        }
         sqlx::Error::Tls(problem) => tls(problem),
         sqlx::Error::Io(problem)
             if problem.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) =>

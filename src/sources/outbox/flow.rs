@@ -13,6 +13,7 @@ const MOST_NEW_ROWS: u64 = 20_000;
 /// Gaps in the keys that are watched for a late commit, and for how many seconds.
 const MOST_GAPS: usize = 50;
 const GAP_LIFETIME: f64 = 600.0;
+const LONGEST_USUAL_TRANSACTION: f64 = 30.0;
 /// Seconds by which a server's statistics may trail its rows.
 const STATISTICS_DELAY: f64 = 120.0;
 
@@ -206,9 +207,11 @@ impl Tracker {
             self.gaps.push(Gap { first, last, since });
         }
         self.gaps.retain(|gap| gap.first <= gap.last);
-        self.gaps.drain(..self.gaps.len().saturating_sub(MOST_GAPS));
+        let excess = self.gaps.len().saturating_sub(MOST_GAPS);
+        let may_miss_rows =
+            self.gaps.drain(..excess).any(|gap| now - gap.since < LONGEST_USUAL_TRANSACTION);
         let seen: i64 = runs.iter().map(|(first, last)| last - first + 1).sum();
-        Ok((seen + uncounted, uncounted == 0))
+        Ok((seen + uncounted, uncounted == 0 && !may_miss_rows))
     }
 }
 

@@ -29,9 +29,17 @@ pub async fn inspect(source: &Outbox) -> Inspection {
             .permissions
             .push(Permission { action: format!("read {name}"), outcome: Err(error.clone()) });
     }
+    if let Some(error) = source.known.borrow().missing.clone() {
+        inspection
+            .permissions
+            .push(Permission { action: "find the tables".into(), outcome: Err(error) });
+    }
     for table in source.tables() {
-        let columns =
-            table.layout.columns_read().into_iter().map(|column| session.dialect.quote(column));
+        let columns = table
+            .layout
+            .columns_read(false)
+            .into_iter()
+            .map(|column| session.dialect.quote(column));
         let columns: Vec<_> = columns.chain(["1".to_owned()]).collect();
         let from = session.dialect.qualified(&table.layout.table);
         let sql = format!(
@@ -43,7 +51,9 @@ pub async fn inspect(source: &Outbox) -> Inspection {
         let outcome = outcome.map(drop).map_err(|error| table.with_remedy(error, &session));
         inspection.permissions.push(Permission { action: format!("read {}", table.name), outcome });
         inspection.notes.extend(
-            table_notes(source, &table).into_iter().map(|note| format!("{}: {note}", table.name)),
+            table_notes(source, &session, &table)
+                .into_iter()
+                .map(|note| format!("{}: {note}", table.name)),
         );
     }
     inspection.notes.extend(replica_note(source, &session));
@@ -92,7 +102,7 @@ fn replica_note(source: &Outbox, session: &Session) -> Option<String> {
     }
 }
 
-fn table_notes(source: &Outbox, table: &Watched) -> Vec<String> {
+fn table_notes(source: &Outbox, session: &Session, table: &Watched) -> Vec<String> {
     let layout = &table.layout;
     let mut notes = Vec::new();
     if !layout.preset.name.is_empty() {
@@ -102,6 +112,14 @@ fn table_notes(source: &Outbox, table: &Watched) -> Vec<String> {
         return notes;
     }
     notes.extend(age_note(table));
+    let is_refused = |name: &&str| layout.table.column(name).is_some_and(|column| !column.readable);
+    let (needed, helpful) = (layout.columns_read(false), layout.columns_read(true));
+    if !needed.iter().any(is_refused) && helpful.iter().any(is_refused) {
+        notes.push(format!(
+            "throughput and age can be more exact with {}",
+            table.grant(session, &helpful)
+        ));
+    }
     let absent = [
         (layout.failed.is_none(), "dead letters (`failed`)"),
         (

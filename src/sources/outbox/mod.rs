@@ -5,6 +5,7 @@
 
 mod advice;
 mod backlog;
+mod candidate;
 mod catalog;
 mod database;
 mod dead_letters;

@@ -164,7 +164,8 @@ impl Planner<'_> {
             // MySQL hides indexes from a user with only column grants.
             (None, seek) => seek == Seek::Range && route.rows.columns.len() == 1,
             (Some(index), seek) => {
-                let narrows = seek == Seek::Range || index.predicate.is_some();
+                let leads = route.rows.columns.iter().any(|column| index.starts_with(column));
+                let narrows = (seek == Seek::Range && leads) || index.predicate.is_some();
                 index.predicate.as_deref().is_some_and(is_selective)
                     || (narrows && route.rows.columns.iter().all(|column| index.knows(column)))
             }

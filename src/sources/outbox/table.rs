@@ -116,7 +116,7 @@ impl Watched {
             let role = session.dialect.quote(&session.user);
             error.with_fix(format!("ALTER ROLE {role} BYPASSRLS; or give it a policy that shows every row and set `trust_row_security: true`."))
         } else if error.kind == ErrorKind::Denied {
-            error.with_fix(self.grant(session, &self.layout.columns_read()))
+            error.with_fix(self.grant(session, &self.layout.columns_read(true)))
         } else {
             error
         }

@@ -79,9 +79,7 @@ pub enum Replica {
 pub trait Dialect {
     fn engine(&self) -> Engine;
 
-    fn quote(&self, name: &str) -> String {
-        format!("\"{}\"", name.replace('"', "\"\""))
-    }
+    fn quote(&self, name: &str) -> String;
 
     /// Sets a new connection up, and selects the user and the default schema.
     fn greeting(&self, limits: Limits) -> String;
@@ -187,6 +185,10 @@ pub fn of(engine: Engine) -> &'static dyn Dialect {
         Engine::MySql => &mysql::MySql,
         Engine::Sqlite => &sqlite::Sqlite,
     }
+}
+
+fn in_backticks(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
 }
 
 /// Every session is set up so that a backslash is an ordinary character.

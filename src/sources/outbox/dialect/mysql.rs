@@ -1,4 +1,4 @@
-use super::{Dialect, Explained, Limits, Replica, Seek, Step, literal};
+use super::{Dialect, Explained, Limits, Replica, Seek, Step, in_backticks, literal};
 use crate::config::outbox::Engine;
 use crate::model::SourceError;
 use crate::sources::outbox::catalog::{Column, Index, Table};
@@ -18,7 +18,7 @@ impl Dialect for MySql {
     }
 
     fn quote(&self, name: &str) -> String {
-        format!("`{}`", name.replace('`', "``"))
+        in_backticks(name)
     }
 
     // Only MariaDB runs a comment that starts with `M!`, and only MySQL one for version 8.
@@ -122,20 +122,26 @@ impl Dialect for MySql {
         for row in
             plan.iter().filter(|row| matches!(row.named("select_type"), Some("SIMPLE" | "PRIMARY")))
         {
+            let index = row.named("key").map(str::to_owned);
+            let possible: Vec<_> = row
+                .named("possible_keys")
+                .into_iter()
+                .flat_map(|keys| keys.split(','))
+                .map(str::to_owned)
+                .collect();
             let seek = match row.named("type") {
                 None => continue,
+                // While an index is small, MySQL reads all of it rather than a range.
+                Some("index") if index.as_ref().is_some_and(|index| possible.contains(index)) => {
+                    Seek::Range
+                }
                 Some("ALL" | "index") => Seek::None,
                 Some("range") => Seek::Range,
                 Some(_) => Seek::Value,
             };
-            explained.steps.push(Step { index: row.named("key").map(str::to_owned), seek });
+            explained.steps.push(Step { index, seek });
             explained.sorts |= row.named("Extra").is_some_and(|extra| extra.contains("filesort"));
-            explained.alternatives.extend(
-                row.named("possible_keys")
-                    .into_iter()
-                    .flat_map(|keys| keys.split(','))
-                    .map(str::to_owned),
-            );
+            explained.alternatives.extend(possible);
         }
         Ok(explained)
     }

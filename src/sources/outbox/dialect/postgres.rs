@@ -22,6 +22,10 @@ impl Dialect for Postgres {
         Engine::Postgres
     }
 
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
     // Nothing is set for the session, which behind PgBouncer is shared with the application.
     fn greeting(&self, _limits: Limits) -> String {
         "SELECT current_user, coalesce(current_schema(), 'public')".into()

@@ -1,4 +1,4 @@
-use super::{Dialect, Explained, Limits, Seek, Step, literal};
+use super::{Dialect, Explained, Limits, Seek, Step, in_backticks, literal};
 use crate::config::outbox::Engine;
 use crate::model::SourceError;
 use crate::sources::outbox::catalog::{Column, Index, Table};
@@ -10,6 +10,11 @@ pub struct Sqlite;
 impl Dialect for Sqlite {
     fn engine(&self) -> Engine {
         Engine::Sqlite
+    }
+
+    // SQLite reads a name in double quotes as text once no column has it, and reports no error.
+    fn quote(&self, name: &str) -> String {
+        in_backticks(name)
     }
 
     // The cache is in the exporter's own memory, and the system caches the file anyway.
