@@ -1,10 +1,10 @@
-use lab::databases::{Database, Engine};
+use lab::databases::{Database, Engine, PASSWORD};
 use lab::exporter::{Exporter, Launch};
 use lab::scrape::Scrape;
 
-/// Makes a test on each engine of `async fn(Database)`.
-macro_rules! on_each_engine {
-    ($test:ident) => {
+/// Makes a test of `async fn(Database)` for each database server, and for SQLite if that is added.
+macro_rules! on_each_server {
+    ($test:ident $(, $sqlite:ident)?) => {
         mod $test {
             use lab::databases::{Database, Engine};
 
@@ -20,11 +20,17 @@ macro_rules! on_each_engine {
                 super::$test(Database::start(Engine::MySql).await).await;
             }
 
-            #[tokio::test]
-            async fn sqlite() {
+            $(#[tokio::test]
+            async fn $sqlite() {
                 super::$test(Database::start(Engine::Sqlite).await).await;
-            }
+            })?
         }
+    };
+}
+
+macro_rules! on_each_engine {
+    ($test:ident) => {
+        on_each_server!($test, sqlite);
     };
 }
 
@@ -40,7 +46,7 @@ pub async fn watch(database: &Database, keys: &str) -> Exporter {
 }
 
 /// Writes `SERIAL`, `ZONED`, `ZONELESS`, `UUID` and `AGO(seconds)` in the engine's own SQL. The
-/// tests' sessions are in UTC.
+/// tests' sessions are in UTC. A `COUNTED_KEY` is never reused.
 pub fn portable(engine: Engine, sql: &str) -> String {
     let [serial, zoned, zoneless, uuid, before, after] = match engine {
         Engine::Postgres => [
@@ -68,7 +74,13 @@ pub fn portable(engine: Engine, sql: &str) -> String {
             ")) || ' seconds')",
         ],
     };
+    let counted = if engine == Engine::Sqlite {
+        "SERIAL PRIMARY KEY AUTOINCREMENT"
+    } else {
+        "SERIAL PRIMARY KEY"
+    };
     let sql = sql
+        .replace("COUNTED_KEY", counted)
         .replace("SERIAL", serial)
         .replace("ZONED", zoned)
         .replace("ZONELESS", zoneless)
@@ -82,6 +94,13 @@ pub fn portable(engine: Engine, sql: &str) -> String {
 
 pub async fn run(database: &Database, sql: &str) {
     database.sql(&portable(database.engine, sql)).await;
+}
+
+/// A table `numbers` whose column `n` counts from 0 to 99,999.
+pub async fn make_numbers(database: &Database) {
+    let sql = "CREATE TABLE digits (d int); INSERT INTO digits VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
+        CREATE VIEW numbers AS SELECT a.d + 10 * b.d + 100 * c.d + 1000 * d.d + 10000 * e.d AS n FROM digits a, digits b, digits c, digits d, digits e";
+    run(database, sql).await;
 }
 
 pub const ORDERS: &str = "CREATE TABLE orders_outbox (id SERIAL PRIMARY KEY, type varchar(100), payload text, occurred_on_utc ZONELESS NOT NULL, processed_on_utc ZONELESS, error text)";
@@ -106,6 +125,14 @@ pub async fn expect(exporter: &Exporter, queue: &str, values: &[(&str, f64)]) ->
     scrape
 }
 
+pub async fn expect_log(exporter: &Exporter, text: &str) -> Scrape {
+    exporter.scrape_until(text, |_| exporter.server.log().contains(text)).await
+}
+
+pub fn is_marked(scrape: &Scrape, queue: &str, metric: &str) -> bool {
+    scrape.value("inexact", &[("queue", queue), ("metric", metric)]).is_some()
+}
+
 pub const AGE: &str = "oldest_message_age_seconds";
 /// Ages in the tests differ by more than this, which is longer than any test runs.
 const SLACK: f64 = 500.0;
@@ -120,4 +147,52 @@ pub fn assert_age(age: Option<f64>, seconds: f64) {
 
 pub fn percentile(scrape: &Scrape, queue: &str, which: &str) -> Option<f64> {
     scrape.value("message_age_seconds", &[("queue", queue), ("percentile", which)])
+}
+
+pub const ORDERS_INDEX: &str =
+    "CREATE INDEX waiting ON orders_outbox (processed_on_utc, occurred_on_utc)";
+
+pub fn pending_orders(ages: &[u32]) -> String {
+    let rows: Vec<_> = ages.iter().map(|age| format!("('MARKER', AGO({age}))")).collect();
+    format!("INSERT INTO orders_outbox (payload, occurred_on_utc) VALUES {}", rows.join(", "))
+}
+
+/// `orders_outbox` with two pending rows, and its label.
+pub async fn two_orders(database: &Database) -> String {
+    run(database, &format!("{ORDERS}; {ORDERS_INDEX}; {}", pending_orders(&[2000, 1000]))).await;
+    label(database, "orders_outbox")
+}
+
+pub async fn add_user(database: &Database, user: &str) {
+    let sql = match database.engine {
+        Engine::Postgres => format!("CREATE USER {user} PASSWORD '{PASSWORD}'"),
+        _ => format!("CREATE USER {user} IDENTIFIED BY '{PASSWORD}'"),
+    };
+    database.sql(&sql).await;
+}
+
+/// Scrapes until the queue is down, and checks that it shows nothing as if it were known.
+pub async fn expect_down(exporter: &Exporter, queue: &str) {
+    let scrape = expect(exporter, queue, &[("queue_up", 0.0)]).await;
+    for metric in ["backlog_messages", AGE, "dead_letter_messages"] {
+        assert_eq!(scrape.queue(metric, queue), None, "{metric}");
+    }
+}
+
+/// The lines of a command's output that hold SQL which starts with `verb`, from there on.
+pub fn statements<'a>(output: &'a str, verb: &str) -> Vec<&'a str> {
+    output
+        .lines()
+        .filter_map(|line| Some(&line[line.find(verb)?..]))
+        .filter(|sql| sql.ends_with(';'))
+        .collect()
+}
+
+/// A command's output without its line breaks.
+pub fn unwrapped(output: &str) -> String {
+    output.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn uuid(number: usize) -> String {
+    format!("00000000-0000-0000-0000-{number:012}")
 }
