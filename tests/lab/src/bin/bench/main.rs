@@ -39,6 +39,7 @@ macro_rules! benchmarks {
 
 mod dashboards;
 mod interfaces;
+mod outbox;
 mod rules;
 mod servicebus;
 mod shards;
@@ -50,6 +51,7 @@ benchmarks! {
     interfaces,
     rules,
     servicebus,
+    outbox,
     shards,
     soak,
     sqs,
