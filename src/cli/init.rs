@@ -84,10 +84,10 @@ fn assume(targets: Vec<String>) -> Result<(), String> {
 fn variable_for(target: &str) -> &'static str {
     if target.to_ascii_lowercase().contains("sb://") {
         SERVICEBUS
-    } else if target.contains([':', '=']) {
-        OUTBOX
     } else if target.contains(".servicebus.") {
         NAMESPACE
+    } else if target.contains([':', '=', '/', '.']) {
+        OUTBOX
     } else {
         SQS
     }

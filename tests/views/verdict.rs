@@ -109,7 +109,7 @@ fn an_unknown_age_is_never_healthy() {
     assert_has(&after(20, "", |t| waiting(50.0 + 9.0 * t, None)), &["page", "keeps growing"]);
 
     let first_seen = |t| Moment { first_seen: true, ..waiting(50.0, t) };
-    assert_has(&after(0, "", first_seen), &["unknown", "first saw"]);
+    assert_has(&after(0, "", first_seen), &["unknown", "first seen"]);
     assert_has(&after(14, "", first_seen), &["unknown"]);
     assert_has(&after(16, "", first_seen), &["page", "stalled"]);
     let seen_to_arrive = |t| if t < 1.0 { waiting(0.0, None) } else { first_seen(t - 1.0) };

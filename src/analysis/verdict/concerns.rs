@@ -110,13 +110,15 @@ fn unaged(verdict: &Verdict) -> Option<Concern> {
             false => STANDING.on(share, format!("{waiting}.")),
         };
     }
-    Some(match (queue.age, queue.failure(DetailKind::Age)) {
+    let mut concern = match (queue.age, queue.failure(DetailKind::Age)) {
         (Some(_), _) => {
-            unknown("Age unknown: it counts only from when queuewatch first saw this backlog", None)
+            unknown("Age unknown: it counts only from when this backlog was first seen", None)
         }
         (None, None) => unknown("Age unknown: it is not read for this queue", None),
-        (None, cause) => unknown("Age unknown", cause),
-    })
+        (None, cause) => return Some(unknown("Age unknown", cause)),
+    };
+    concern.next_step = Some("`queuewatch check` says why, and which setting would help.".into());
+    Some(concern)
 }
 
 fn dead_letters(verdict: &Verdict) -> Option<Concern> {

@@ -266,7 +266,8 @@ impl Source for Outbox {
         .then(|| {
             SourceError::new(ErrorKind::NotFound, "no table that this user sees matches a preset")
                 .with_fix(
-                    "Describe yours under `tables`, with `table`, `created_at` and `pending`.",
+                    "Describe yours under `tables`, with `table`, `created_at` and `pending`. \
+                     `queuewatch init` prints a file to start from.",
                 )
         });
         known.missing.clone().or(nothing).map_or(Ok(()), |error| {
