@@ -13,7 +13,8 @@ use crate::minutes;
 use crate::paused::watch;
 
 fn cloudwatch(lag: i64) -> Aws {
-    let aws = Aws::default();
+    // Each lag starts at another second of the minute.
+    let aws = Aws::starting_at(1_800_000_017 + lag);
     aws.faults(|faults| (faults.cloudwatch_lag, faults.cloudwatch_jitter) = (lag, 60));
     aws
 }

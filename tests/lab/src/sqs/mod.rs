@@ -88,6 +88,13 @@ impl Aws {
         self.0.lock().expect("the simulator does not panic")
     }
 
+    /// With a clock that starts at `unix`, so that a run on a paused clock repeats exactly.
+    pub fn starting_at(unix: i64) -> Self {
+        let aws = Self::default();
+        aws.state().started_at = jiff::Timestamp::from_second(unix).expect("a possible time");
+        aws
+    }
+
     /// Seconds since the epoch on the services' clock.
     pub fn now(&self) -> i64 {
         self.state().now()
