@@ -1,13 +1,19 @@
 //! Looks for the markers that the rig plants.
 
-use lab::exporter::Launch;
+use lab::exporter::{Exporter, Launch};
 use lab::rig::{MARKER, Rig};
 use lab::{entra, sqs};
 
 /// The lines of `text` that hold a marker, a temporary key, a token or a signature.
 pub fn found(text: &str) -> Vec<&str> {
-    let secrets = [MARKER, sqs::SECRET, entra::TOKEN_PREFIX, "sig=", "Signature="];
+    let secrets = [MARKER, sqs::SECRET, entra::SECRET, entra::TOKEN_PREFIX, "sig=", "Signature="];
     text.lines().filter(|line| secrets.iter().any(|secret| line.contains(secret))).collect()
+}
+
+/// Looks through the metrics, the status page and the log.
+pub async fn assert_none(exporter: &Exporter) {
+    let served = exporter.get("/metrics").await + &exporter.get("/").await;
+    assert_eq!(found(&(served + &exporter.server.log())), [""; 0]);
 }
 
 pub fn tracing(format: &str) -> Launch {
@@ -59,8 +65,8 @@ async fn no_command_prints_a_marker_except_dlq_and_that_only_ids_and_description
             assert!(!stdout.is_empty() || !stderr.is_empty());
             assert_eq!(found(&(stdout + &stderr)), [""; 0], "{command:?} under {fault:?}");
         }
-        let served = rig.refresh().await.0.text + &rig.exporter.get("/").await;
-        assert_eq!(found(&(served + &rig.exporter.server.log())), [""; 0], "under {fault:?}");
+        rig.refresh().await;
+        assert_none(&rig.exporter).await;
         for side in &mut rig.sides {
             let Some(fault) = fault else { break };
             fault.set(&mut **side, false, &mut random).await;

@@ -133,6 +133,9 @@ impl Run<'_> {
                 self.violation(format!("a source without a fault suffered: {missing:?}"));
             }
         }
+        // The page is drawn from the same snapshot, with the errors in words.
+        let page = self.rig.page().await;
+        leaks::found(&page).iter().for_each(|line| self.violation(format!("leak: {line}")));
         let broken = self.broken_replies();
         self.set(faults, false).await;
         self.recover(&during).await;

@@ -7,6 +7,8 @@ use lab::exporter::{Exporter, Launch};
 use lab::scrape::Scrape;
 use lab::servicebus::{Message, ServiceBus, Settings};
 
+use crate::leaks;
+
 const AUDIENCE: &str = "https://servicebus.azure.net";
 
 async fn services() -> (Entra, ServiceBus) {
@@ -27,8 +29,7 @@ fn launch(bus: &ServiceBus, auth: &str) -> Launch {
     min_interval: 300ms
     {auth}"
     );
-    let launch = lab::queuewatch!().config(config).env("SSL_CERT_FILE", bus.ca_file());
-    launch.env("QUEUEWATCH_LOG_LEVEL", "trace")
+    leaks::tracing("text").config(config).env("SSL_CERT_FILE", bus.ca_file())
 }
 
 /// The age takes a token on both protocols.
@@ -39,6 +40,7 @@ fn has_age(scrape: &Scrape) -> bool {
 async fn signed_in(launch: Launch) -> Exporter {
     let exporter = launch.serve().await;
     exporter.scrape_until("the age", has_age).await;
+    leaks::assert_none(&exporter).await;
     exporter
 }
 
@@ -48,6 +50,7 @@ async fn refused(launch: Launch, error: &str) -> Exporter {
         |scrape: &Scrape| scrape.value("source_errors_total", &[("error", error)]) > Some(0.0);
     let scrape = exporter.scrape_until("the refusal", counted).await;
     assert_eq!(scrape.value("source_up", &[]), Some(0.0));
+    leaks::assert_none(&exporter).await;
     exporter
 }
 
@@ -136,9 +139,9 @@ async fn an_outage_is_reported_without_a_storm_and_outlived() {
 async fn a_refusal_names_its_cause_and_no_secret() {
     let (entra, bus) = services().await;
     let wrong = launch(&bus, "").envs(entra.client_secret_env());
-    let exporter = refused(wrong.env("AZURE_CLIENT_SECRET", "hunter2"), "unauthenticated").await;
-    let shown = exporter.get("/").await + &exporter.server.log();
-    assert!(shown.contains("AADSTS7000215") && !shown.contains("hunter2"), "{shown}");
+    let exporter =
+        refused(wrong.env("AZURE_CLIENT_SECRET", lab::rig::MARKER), "unauthenticated").await;
+    assert!(exporter.get("/").await.contains("AADSTS7000215"));
 
     let incomplete = launch(&bus, "").envs(entra.client_secret_env()).without("AZURE_TENANT_ID");
     let log = refused(incomplete, "unauthenticated").await.server.log();

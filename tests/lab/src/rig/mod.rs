@@ -117,6 +117,13 @@ impl Rig {
         self.last_scrape = Instant::now();
         (Scrape::parse(text), self.last_scrape - started)
     }
+
+    /// The status page, which starts a refresh too if one is due.
+    pub async fn page(&mut self) -> String {
+        let page = self.exporter.get("/").await;
+        self.last_scrape = Instant::now();
+        page
+    }
 }
 
 impl Fault {
