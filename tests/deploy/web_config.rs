@@ -183,6 +183,18 @@ async fn a_file_that_is_emptied_cut_short_or_removed_does_not_open_the_port() {
 }
 
 #[tokio::test]
+async fn blocks_that_are_commented_out_count_as_left_out() {
+    let users = users(PASSWORD);
+    for blocks in [
+        "tls_server_config:\n#  cert_file: tls.crt\nhttp_server_config:\n",
+        "http_server_config:\n  headers:\n",
+    ] {
+        let exporter = launch(&Authority::default(), &format!("{blocks}{users}")).serve().await;
+        assert_eq!(status(&exporter, "/-/ready", Some(("prometheus", PASSWORD))).await, 200);
+    }
+}
+
+#[tokio::test]
 async fn configured_headers_are_sent() {
     let web = "http_server_config:\n  http2: false\n  headers:\n    X-Frame-Options: deny\n";
     let exporter = launch(&Authority::default(), web).serve().await;

@@ -19,19 +19,20 @@ const SETTABLE_HEADERS: [HeaderName; 5] = [
     header::X_XSS_PROTECTION,
 ];
 
+/// A block whose lines are all commented out is null, which counts as left out.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     tls_server_config: Option<Located<TlsSettings>>,
-    http_server_config: HttpSettings,
-    basic_auth_users: BTreeMap<String, String>,
+    http_server_config: Option<HttpSettings>,
+    basic_auth_users: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct HttpSettings {
     http2: bool,
-    headers: BTreeMap<String, String>,
+    headers: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default)]
@@ -51,8 +52,8 @@ impl Policy {
             .map(|Located { line, value }| Tls::new(value, folder, inputs).map_err(at(Some(line))));
         Ok(Self {
             tls: tls.transpose()?,
-            users: Users::new(settings.basic_auth_users).map_err(at(None))?,
-            headers: settings.http_server_config.headers().map_err(at(None))?,
+            users: Users::new(settings.basic_auth_users.unwrap_or_default()).map_err(at(None))?,
+            headers: settings.http_server_config.unwrap_or_default().headers().map_err(at(None))?,
         })
     }
 
@@ -78,7 +79,7 @@ impl HttpSettings {
             return Err("http2 is not implemented: remove the key or set it to false".into());
         }
         let mut headers = HeaderMap::new();
-        for (name, value) in self.headers.iter().filter(|(_, value)| !value.is_empty()) {
+        for (name, value) in self.headers.iter().flatten().filter(|(_, value)| !value.is_empty()) {
             let known = SETTABLE_HEADERS
                 .into_iter()
                 .find(|known| known == name.as_str())
