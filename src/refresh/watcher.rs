@@ -33,6 +33,8 @@ pub struct Watcher {
     clock: Clock,
     ledger: RefCell<Ledger>,
     last_begun: Cell<Option<Duration>>,
+    /// When a scrape last started anything: a refresh, or the details during a long one.
+    last_turn: Cell<Option<Duration>>,
     activity: watch::Sender<Activity>,
     stopped: Notify,
     version: Rc<Cell<u64>>,
@@ -58,6 +60,7 @@ impl Watcher {
             meter,
             clock,
             last_begun: Cell::new(None),
+            last_turn: Cell::new(None),
             activity: watch::Sender::default(),
             stopped: Notify::new(),
             version,
@@ -101,15 +104,17 @@ impl Watcher {
     pub async fn refresh(self: &Rc<Self>) {
         let now = self.clock.now().uptime;
         let interval = self.config.common.min_interval.mul_f64(DUE_AFTER);
-        if self.last_begun.get().is_none_or(|begun| now - begun >= interval) {
-            if self.activity.borrow().counting {
-                // A long sweep must not let the ages of the queues that it has read go stale.
-                self.want_details();
-            } else {
-                self.last_begun.set(Some(now));
-                self.activity.send_modify(|activity| activity.counting = true);
-                self.spawn(self.clone().read_counts());
-            }
+        let is_due =
+            |last: &Cell<Option<Duration>>| last.get().is_none_or(|at| now - at >= interval);
+        if !self.activity.borrow().counting && is_due(&self.last_begun) {
+            self.last_begun.set(Some(now));
+            self.last_turn.set(Some(now));
+            self.activity.send_modify(|activity| activity.counting = true);
+            self.spawn(self.clone().read_counts());
+        } else if is_due(&self.last_turn) {
+            // A long sweep must not let the ages of the queues that it has read go stale.
+            self.last_turn.set(Some(now));
+            self.want_details();
         }
         self.idle().await;
     }

@@ -16,10 +16,11 @@ use tokio::time::{Instant, sleep, timeout};
 
 #[derive(Default)]
 struct Script {
-    reply_seconds: Cell<u64>,
+    reply_time: Cell<Duration>,
     detail_seconds: Cell<u64>,
     panics: Cell<bool>,
     refreshes: Cell<u64>,
+    detail_turns: Cell<u64>,
 }
 
 struct Scripted(Rc<Script>, Context);
@@ -32,7 +33,7 @@ impl Source for Scripted {
         assert!(!script.panics.get(), "a scripted bug");
         for queue in ["a", "b", "c"] {
             let reply = async {
-                sleep(seconds(script.reply_seconds.get())).await;
+                sleep(script.reply_time.get()).await;
                 Ok(Counts { backlog: Some(script.refreshes.get()), ..Counts::default() })
             };
             let reading = context
@@ -46,6 +47,7 @@ impl Source for Scripted {
     }
 
     async fn read_details(&self, queues: &[Wanted], sink: &dyn Sink) {
+        self.0.detail_turns.update(|count| count + 1);
         sleep(seconds(self.0.detail_seconds.get())).await;
         queues
             .iter()
@@ -112,7 +114,7 @@ fn nothing_is_read_until_asked_and_then_at_nine_tenths_of_the_interval() {
 #[test]
 fn overlapping_scrapes_share_one_refresh() {
     with_source(async |watcher, script| {
-        script.reply_seconds.set(1);
+        script.reply_time.set(seconds(1));
         join_all((0..20).map(|_| watcher.refresh())).await;
         assert_eq!(backlogs(&watcher), [Some(1); 3]);
         assert_eq!(watcher.report().usage.requests["read"], 3);
@@ -122,7 +124,7 @@ fn overlapping_scrapes_share_one_refresh() {
 #[test]
 fn counts_show_as_they_come_and_the_refresh_outlives_its_scraper() {
     with_source(async |watcher, script| {
-        script.reply_seconds.set(4);
+        script.reply_time.set(seconds(4));
         timeout(seconds(5), watcher.refresh()).await.unwrap_err();
         assert_eq!((backlogs(&watcher), watcher.report().up), (vec![Some(1)], true));
         sleep(seconds(8)).await;
@@ -142,11 +144,23 @@ fn slow_details_hold_back_no_counts() {
 }
 
 #[test]
+fn scrapes_during_a_long_sweep_read_the_details_once_an_interval() {
+    with_source(async |watcher, script| {
+        // The sweep takes 29.7 s, and details are due again after 27 s.
+        script.reply_time.set(Duration::from_millis(9900));
+        for _ in 0..290 {
+            timeout(Duration::from_millis(100), watcher.refresh()).await.unwrap_err();
+        }
+        assert_eq!((script.refreshes.get(), script.detail_turns.get()), (1, 1));
+    });
+}
+
+#[test]
 fn a_hung_source_fails_after_one_timeout_and_recovers() {
     with_source(async |watcher, script| {
         watcher.refresh().await;
         sleep(seconds(30)).await;
-        script.reply_seconds.set(3600);
+        script.reply_time.set(seconds(3600));
         let start = Instant::now();
         watcher.refresh().await;
         assert_eq!(start.elapsed().as_secs(), 10);
@@ -154,7 +168,7 @@ fn a_hung_source_fails_after_one_timeout_and_recovers() {
         assert_eq!((report.up, report.error.unwrap().kind), (false, ErrorKind::Timeout));
         assert_eq!(backlogs(&watcher), [None; 3]);
 
-        script.reply_seconds.set(0);
+        script.reply_time.set(seconds(0));
         sleep(seconds(30)).await;
         watcher.refresh().await;
         assert_eq!(backlogs(&watcher), [Some(3); 3]);
