@@ -75,7 +75,7 @@ async fn serve(
     let mut hangup = signal(SignalKind::hangup())?;
     let security = Security::load(options.web_config_file.as_deref())?;
     let (reloader, config) = match sources.config_file.clone() {
-        Some(path) => Reloader::open(path).map(|(reloader, config)| (Some(reloader), config))?,
+        Some(path) => Reloader::open(path)?,
         None => (None, Config::load(None)?),
     };
     let fleet = Fleet::new(config, sources.shard, Clock::system());

@@ -14,11 +14,12 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    /// Loads the file for the first time.
-    pub fn open(path: PathBuf) -> Result<(Self, Config), ConfigError> {
+    /// Loads the file for the first time. A pipe is not followed: reading it again would find it
+    /// empty, or wait for a writer and stop every scrape.
+    pub fn open(path: PathBuf) -> Result<(Option<Self>, Config), ConfigError> {
         let text = Config::read(&path)?;
         let config = Config::parse(&text, &path)?;
-        Ok((Self { path, seen: RefCell::new(Ok(text)) }, config))
+        Ok((path.is_file().then(|| Self { path, seen: RefCell::new(Ok(text)) }), config))
     }
 
     pub fn reload_if_changed(&self, fleet: &Fleet) {

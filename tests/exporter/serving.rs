@@ -197,3 +197,16 @@ async fn a_reload_keeps_counters_and_a_bad_file_keeps_the_old_configuration() {
     assert_eq!(scrape.value("config_last_reload_successful", &[]), Some(1.0));
     assert_eq!((counted(&scrape), scrape.all("source_up", &[]).len()), (Some(5.0), 1));
 }
+
+#[tokio::test]
+async fn a_configuration_from_a_pipe_is_read_once() {
+    let aws = Simulator::start().await;
+    let folder = lab::process::scratch();
+    let pipe = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let launch = queuewatch!().env("QUEUEWATCH_CONFIG_FILE", &pipe);
+    let text = format!("sqs:\n{}", source("shop", &aws.url(), "10ms"));
+    std::thread::spawn(move || std::fs::write(pipe, text).unwrap());
+    let scrape = launch.serve().await.scrape().await;
+    assert_eq!(scrape.value("config_last_reload_successful", &[]), Some(1.0));
+}
