@@ -266,7 +266,10 @@ impl Ledger {
             return kind;
         }
         let declared = counts.is_some_and(|counts| counts.settings.receives_dead_letters);
-        if declared || self.routes.is_dead_letter_queue(name) {
+        // Dead letters do not turn into a stalled backlog when the queue that they came from goes.
+        let left_over = (self.queues.get(name).zip(counts))
+            .is_some_and(|(queue, counts)| queue.still_holds_dead_letters(counts));
+        if declared || left_over || self.routes.is_dead_letter_queue(name) {
             Kind::DeadLetterQueue
         } else {
             Kind::Queue

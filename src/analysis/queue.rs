@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::growth::Growth;
 use super::history::History;
 use crate::model::{
-    Age, Counts, DeadLetterReport, Detail, DetailKind, ErrorKind, Flow, Kind, Name, NewDeadLetters,
-    Percentiles, Policy, Quality, QueueReport, SourceError,
+    Age, Counts, DeadLetterReport, Detail, DetailKind, ErrorKind, Figure, Flow, Kind, Name,
+    NewDeadLetters, Percentiles, Policy, Quality, QueueReport, SourceError,
 };
 
 const LEAST_LIFETIME: Duration = Duration::from_secs(600);
@@ -85,6 +85,15 @@ impl QueueState {
         (self.error.is_none() && freshness.holds(*read, &counts.quality)).then_some(counts)
     }
 
+    /// Whether it serves as a dead-letter queue and these counts show only what it took as one.
+    /// One more than that may be a wobble.
+    pub fn still_holds_dead_letters(&self, counts: &Counts) -> bool {
+        let depth = counts.dead_letter_depth(self.kind).unwrap_or(1);
+        self.kind == Kind::DeadLetterQueue
+            && self.last_counts().is_some_and(|last| last.created == counts.created)
+            && self.growth.as_ref().is_some_and(|growth| (1..=growth.level() + 1).contains(&depth))
+    }
+
     /// What was depth under the old role is not growth under the new one.
     pub fn set_kind(&mut self, kind: Kind) {
         if std::mem::replace(&mut self.kind, kind) == kind {
@@ -93,9 +102,9 @@ impl QueueState {
         self.details.clear();
         let Some((counts, read)) = self.counts.clone() else { return };
         match (counts.dead_letter_depth(kind), &mut self.growth) {
-            (Some(depth), Some(growth)) => growth.rebase(depth, read),
-            (Some(depth), None) => self.observe_depth(depth, read),
-            (None, _) => self.growth = None,
+            (Some(depth), Some(growth)) if !counts.partial => growth.rebase(depth, read),
+            (Some(depth), None) if !counts.partial => self.observe_depth(depth, read),
+            _ => self.growth = None,
         }
     }
 
@@ -111,13 +120,16 @@ impl QueueState {
             self.forget(&[DetailKind::Age, DetailKind::Percentiles, DetailKind::Breakdown]);
         }
         if let Some(depth) = counts.dead_letter_depth(self.kind) {
+            let rose = self.growth.as_ref().is_some_and(|growth| depth > growth.level());
             // SQS can show a message in flight for minutes that does not exist. A real one
             // counts when it is visible again.
             let may_be_phantom = counts.in_flight > Some(0)
                 && self.kind == Kind::DeadLetterQueue
                 && self.born.is_none()
-                && self.growth.as_ref().is_some_and(|growth| depth > growth.level());
-            self.observe_depth(depth - u64::from(may_be_phantom), at);
+                && rose;
+            if !counts.partial || rose || self.born.is_some() {
+                self.observe_depth(depth - u64::from(may_be_phantom), at);
+            }
         }
         let backlog = counts.backlog.filter(|_| self.kind.has_backlog());
         self.history.record_counts(backlog, counts.slot, at);
@@ -223,6 +235,9 @@ impl QueueState {
             report.dead_letters.recent = Some(growth.recent(freshness.now));
             report.dead_letters.recent_reasons = growth.recent_reasons(freshness.now);
         }
+        if counts.partial && growth.is_some() {
+            report.inexact.push(Figure::DeadLettered);
+        }
         report.details.sort_by_key(|(kind, _)| *kind);
         report.inexact.sort();
         report.inexact.dedup();
@@ -269,10 +284,16 @@ impl QueueState {
         }
     }
 
-    /// Empty is 0 without any further reading. A backlog whose age has not been read says so.
+    /// Empty is 0 without any further reading, and no surer than the count. A backlog whose age
+    /// has not been read says so.
     fn report_emptiness(&self, counts: &Counts, report: &mut QueueReport) {
         if report.dead_letters.held == Some(0) {
-            report.dead_letters.oldest_age = Some(0.0);
+            // A scan that began before the last one left can end after it.
+            let held = &mut report.dead_letters;
+            (held.oldest_age, held.expires, held.reasons) = (Some(0.0), None, Vec::new());
+            if report.inexact.contains(&Figure::DeadLetters) {
+                report.inexact.push(Figure::DeadLetterAge);
+            }
         }
         if !self.kind.has_backlog() {
             return;
@@ -284,6 +305,10 @@ impl QueueState {
             report.age = Some(Age::default());
             report.details.push((DetailKind::Age, Ok(())));
             report.percentiles = counts.has_percentiles.then(Percentiles::default);
+            if report.inexact.contains(&Figure::Backlog) {
+                report.inexact.push(Figure::OldestAge);
+                report.inexact.extend(counts.has_percentiles.then_some(Figure::Percentiles));
+            }
         } else if self.details.iter().all(|(kind, _)| *kind != DetailKind::Age) {
             report.details.push((DetailKind::Age, Err(NOT_READ.clone())));
         }

@@ -91,6 +91,8 @@ pub struct Counts {
     pub transfer_dead_letters: Option<u64>,
     pub size_bytes: Option<u64>,
     pub slot: Option<Slot>,
+    /// Part of the queue went uncounted, so a fall is no departure and its end is no arrival.
+    pub partial: bool,
     /// Whether the source reads age percentiles for this queue, which are then 0 while it is empty.
     pub has_percentiles: bool,
     pub settings: Settings,

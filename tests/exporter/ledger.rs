@@ -82,6 +82,57 @@ fn a_route_target_is_a_dead_letter_queue_whichever_is_read_first() {
 }
 
 #[test]
+fn dead_letters_stay_dead_letters_when_their_route_goes() {
+    for (later, kind) in
+        [(7, Kind::DeadLetterQueue), (3, Kind::DeadLetterQueue), (0, Kind::Queue), (9, Kind::Queue)]
+    {
+        let mut run = Run::new("");
+        run.refresh(&[("parked", depth(3)), ("orders", routed("parked"))]);
+        run.refresh(&[("parked", depth(7))]);
+        run.record("orders", Reading::Deleted);
+        let parked = run.queue("parked");
+        assert_eq!((parked.backlog, parked.dead_letters.total), (None, Some(4)));
+        run.refresh(&[("parked", depth(later))]);
+        assert_eq!(run.queue("parked").kind, kind, "at a depth of {later}");
+    }
+}
+
+#[test]
+fn dead_letters_that_a_partial_count_left_out_are_not_new() {
+    let total_after = |readings: &[(u64, bool)]| {
+        let mut run = Run::new("");
+        for &(held, partial) in readings {
+            run.refresh(&[("orders", Counts { dead_letters: Some(held), partial, ..depth(0) })]);
+        }
+        run.queue("orders").dead_letters.total
+    };
+    assert_eq!(total_after(&[(100, false), (75, true), (75, true), (104, false)]), Some(4));
+    assert_eq!(total_after(&[(100, false), (0, true), (0, true), (100, false)]), Some(0));
+    assert_eq!(total_after(&[(75, true), (75, true), (100, false)]), Some(0));
+    assert_eq!(total_after(&[(100, false), (75, true), (130, true)]), Some(30));
+}
+
+#[test]
+fn the_age_of_an_empty_queue_is_no_surer_than_its_count() {
+    let mut run = Run::new("");
+    let quality = Quality { inexact: vec![Figure::Backlog], interval: None };
+    run.refresh(&[("sure", depth(0)), ("unsure", Counts { quality, ..depth(0) })]);
+    assert_eq!(run.queue("sure").inexact, []);
+    assert_eq!(run.queue("unsure").inexact, [Figure::Backlog, Figure::OldestAge]);
+}
+
+#[test]
+fn a_scan_that_a_purge_overtook_shows_nothing() {
+    let mut run = Run::new("");
+    run.refresh(&[("dlq", depth(0))]);
+    let reasons = vec![("Rejected".into(), 5)];
+    let held = DeadLetters { reasons, oldest_age: Some(60.0), expires: Some(START) };
+    run.record("dlq", Detail::DeadLetters(held));
+    let shown = run.queue("dlq").dead_letters;
+    assert_eq!((shown.reasons, shown.oldest_age, shown.expires), (vec![], Some(0.0), None));
+}
+
+#[test]
 fn a_companion_needs_its_queue_even_if_that_is_unwatched() {
     let mut run = Run::new("");
     run.refresh(&[("pay_error", depth(1)), ("log_error", depth(1))]);

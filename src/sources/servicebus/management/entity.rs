@@ -103,6 +103,11 @@ impl Entity {
         self.all_counts() == [Some(0); 5]
     }
 
+    /// Whether a partition is out of reach, and missing from the counts.
+    pub fn is_partial(&self) -> bool {
+        self.availability == Some("Limited")
+    }
+
     fn all_counts(&self) -> [Option<u64>; 5] {
         [self.active, self.scheduled, self.transfer, self.dead_letters, self.transfer_dead_letters]
     }
@@ -130,6 +135,7 @@ impl Entity {
             dead_letters: own(self.dead_letters.map(|count| count.saturating_add(transferred))),
             transfer_dead_letters: own(self.transfer_dead_letters),
             size_bytes: self.size_bytes.filter(|_| self.kind != Kind::Subscription),
+            partial: self.is_partial(),
             settings: self.settings.clone(),
             quality: Quality { inexact, interval: None },
             ..Counts::default()
