@@ -52,6 +52,8 @@ pub struct Connection {
     renewals: RefCell<HashMap<String, Instant>>,
     idle: RefCell<HashMap<String, (Node, Instant)>>,
     abandoned: Cell<bool>,
+    /// It was opened in an earlier round, so the broker may since have closed any part of it.
+    reused: Cell<bool>,
     _hangup: Hangup,
 }
 
@@ -90,6 +92,7 @@ impl Connection {
             renewals: RefCell::default(),
             idle: RefCell::default(),
             abandoned: Cell::new(false),
+            reused: Cell::new(false),
             _hangup: hangup,
         })
     }
@@ -139,8 +142,13 @@ impl Connection {
         self.renewals.borrow_mut().remove(entity);
     }
 
-    /// Closes the links that are idle, or whose entity no longer exists.
-    pub fn prune(&self, exists: impl Fn(&str) -> bool) {
+    pub fn is_reused(&self) -> bool {
+        self.reused.get()
+    }
+
+    /// Readies it for another round, closing the links that are idle or whose entity no longer exists.
+    pub fn reuse(&self, exists: impl Fn(&str) -> bool) {
+        self.reused.set(true);
         self.idle.borrow_mut().retain(|path, (_, used)| {
             used.elapsed() < MAX_IDLE && path.split("/$").next().is_some_and(&exists)
         });

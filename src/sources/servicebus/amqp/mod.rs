@@ -81,7 +81,7 @@ impl Peeker {
     pub async fn begin_round(&self, exists: impl Fn(&str) -> bool) {
         let mut slot = self.connection.lock().await;
         match &*slot {
-            Some(Ok(connection)) if connection.is_usable() => connection.prune(exists),
+            Some(Ok(connection)) if connection.is_usable() => connection.reuse(exists),
             _ => *slot = None,
         }
     }
@@ -185,6 +185,10 @@ impl Browser<'_> {
         match outcome.as_ref().map_err(|error| error.kind) {
             // The socket may be half open, or still busy with the rest of a huge reply.
             Err(ErrorKind::Timeout | ErrorKind::Limit) => self.peeker.abandon(&connection),
+            // Several of its links may be stale, and there is only one more try.
+            Err(ErrorKind::Connection | ErrorKind::Unauthenticated) if connection.is_reused() => {
+                self.peeker.abandon(&connection)
+            }
             Err(_) => connection.forget_token(&self.entity.path),
             Ok(_) => {}
         }
