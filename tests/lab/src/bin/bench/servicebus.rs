@@ -1,6 +1,6 @@
 //! The Service Bus source with its default settings, against the simulator at 20 ms a call.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use lab::exporter::Exporter;
@@ -106,12 +106,7 @@ impl Shop {
         let truths: Vec<_> =
             self.paths.iter().map(|path| (path.as_str(), self.bus.truth(path))).collect();
         lab::wait::within(PATIENCE, "every count and age", async || {
-            // A scrape would otherwise wait five seconds for the surveys too.
-            let request = lab::http::client().get(exporter.url("/metrics"));
-            let request = request
-                .header("X-Prometheus-Scrape-Timeout-Seconds", "2")
-                .header("Accept-Encoding", "gzip");
-            let body = request.send().await.expect("a scrape").bytes().await.expect("a body");
+            let body = scrape(exporter).await;
             let text = std::io::read_to_string(flate2::read::GzDecoder::new(&*body))
                 .expect("gzipped text");
             let wanted = ["backlog_messages", "oldest_message_timestamp"];
@@ -136,6 +131,30 @@ impl Shop {
         .await
     }
 
+    /// Scrapes as Prometheus would until every backlog has been peeked, so that polling costs no CPU.
+    async fn until_peeked(&self, exporter: &Exporter) {
+        let scraping = async {
+            let mut ticks = tokio::time::interval(INTERVAL);
+            loop {
+                ticks.tick().await;
+                scrape(exporter).await;
+            }
+        };
+        let peeked = lab::wait::within(PATIENCE, "a peek of every backlog", async || {
+            let peeks = self
+                .bus
+                .requests()
+                .into_iter()
+                .filter(|request| request.operation == Operation::Peek);
+            let paths: HashSet<_> = peeks.map(|peek| peek.path).collect();
+            self.busy().find(|path| !paths.contains(*path)).cloned().map_or(Ok(()), Err)
+        });
+        tokio::select! {
+            () = scraping => {}
+            () = peeked => {}
+        }
+    }
+
     fn requests(&self, wanted: &[Operation]) -> usize {
         self.bus.requests().iter().filter(|request| wanted.contains(&request.operation)).count()
     }
@@ -145,12 +164,22 @@ impl Shop {
     }
 }
 
+/// Gzipped, and with a short deadline, since it would otherwise wait for the surveys too.
+async fn scrape(exporter: &Exporter) -> bytes::Bytes {
+    let request =
+        lab::http::client().get(exporter.url("/metrics")).header("Accept-Encoding", "gzip");
+    let reply = request.header("X-Prometheus-Scrape-Timeout-Seconds", "2").send().await;
+    reply.expect("a scrape").bytes().await.expect("a body")
+}
+
 async fn by_size(bench: &Bench, queues: usize) -> String {
     let shop = Shop::mixed(queues, 0).await;
     let start = Instant::now();
     let exporter = shop.watch(bench).await;
+    shop.until_peeked(&exporter).await;
+    let elapsed = start.elapsed().as_secs_f64();
     shop.until_true(&exporter).await;
-    let (elapsed, usage) = (start.elapsed().as_secs_f64(), exporter.server.usage());
+    let usage = exporter.server.usage();
     // Pages follow one another, and ten lists fit in each second after the first.
     let pages = queues / 100 + 1;
     let requests = shop.bus.requests();
