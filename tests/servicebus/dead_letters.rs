@@ -46,6 +46,26 @@ async fn a_count_that_wobbles_to_zero_makes_nothing_new() {
 }
 
 #[tokio::test]
+async fn the_letters_of_a_partition_that_returns_are_not_new() {
+    for limited_from_the_start in [false, true] {
+        let bus = namespace(&[]).await;
+        bus.create_queue("orders", Settings { partitions: 2, ..Settings::default() });
+        poison(&bus, "orders", 1, "Old");
+        let watch = Watch::start(&bus, "").await;
+        for limited in [limited_from_the_start, true, true, true, false, false] {
+            bus.configure("orders", |queue| {
+                queue.availability = if limited { "Limited" } else { "Available" };
+                queue.reported_counts = limited.then(Default::default);
+            });
+            watch.refresh().await;
+        }
+        let scrape = watch.refresh().await;
+        assert_eq!(scrape.by(HELD, "orders", "reason"), tally([("Old", 1)]));
+        assert_eq!(scrape.queue(NEW, "orders"), Some(0.0));
+    }
+}
+
+#[tokio::test]
 async fn both_subqueues_count_and_free_text_stays_out_of_labels() {
     let bus = namespace(&["orders", "closed"]).await;
     bus.dead_letter("orders", bus.send("orders", Message::new().ago(minutes(90))), None, None);

@@ -106,11 +106,13 @@ impl<'a> Visit<'a> {
         if let Some(obstacle) = obstacle(entity, Subqueue::Main).filter(|_| self.has_backlog()) {
             self.record(Reading::DetailFailed(DetailKind::Age, obstacle));
         }
-        let dead_letter_obstacle = obstacle(entity, Subqueue::DeadLetter);
+        // The letters of a missing partition would be forgotten, and be new when it returns.
+        let dead_letter_obstacle = obstacle(entity, Subqueue::DeadLetter)
+            .or_else(|| entity.is_partial().then(partition_missing));
         if let Some(obstacle) = dead_letter_obstacle.clone().filter(|_| has_dead_letters) {
             self.record(Reading::DetailFailed(DetailKind::DeadLetters, obstacle));
         }
-        if !has_dead_letters && entity.dead_letters.is_some() {
+        if !has_dead_letters && entity.dead_letters.is_some() && !entity.is_partial() {
             ledger.confirm_empty(self.known.seen_at);
         }
         if (self.held() == 0 || !in_order) && surveyed.take().is_some() {
@@ -386,6 +388,10 @@ impl<'a> Visit<'a> {
 
 fn marked(figure: Figure, exact: bool) -> Vec<Figure> {
     Vec::from_iter((!exact).then_some(figure))
+}
+
+fn partition_missing() -> SourceError {
+    SourceError::new(ErrorKind::Server, "one of the entity's partitions is unavailable")
 }
 
 fn still_looking() -> SourceError {

@@ -100,7 +100,7 @@ impl Entity {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.all_counts() == [Some(0); 5]
+        self.all_counts() == [Some(0); 5] && !self.is_partial()
     }
 
     /// Whether a partition is out of reach, and missing from the counts.
