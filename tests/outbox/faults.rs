@@ -55,6 +55,15 @@ async fn a_table_is_dropped_changed_and_made_again(database: Database) {
     for exporter in [&found, &named] {
         expect(exporter, &queue, TWO).await;
     }
+
+    run(&database, &pending_orders(&[1])).await;
+    expect(&found, &queue, &[("enqueued_total", 1.0)]).await;
+    run(&database, &format!("ALTER TABLE orders_outbox ADD note text; {}", pending_orders(&[1])))
+        .await;
+    run(&database, "CREATE TABLE later_outbox (occurred_on ZONED, processed_on ZONED)").await;
+    expect(&found, &label(&database, "later_outbox"), &[("queue_up", 1.0)]).await;
+    expect(&found, &queue, &[("enqueued_total", 2.0)]).await;
+
     // A table that no longer matches its preset has not gone away.
     run(&database, "ALTER TABLE orders_outbox RENAME COLUMN processed_on_utc TO finished").await;
     for exporter in [&found, &named, &found] {

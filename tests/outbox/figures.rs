@@ -178,3 +178,17 @@ async fn an_inbox_counts_duplicates_through_its_clean_up(database: Database) {
             .await;
     }
 }
+
+#[tokio::test]
+async fn a_value_that_is_not_text_costs_no_figure() {
+    let database = Database::start(Engine::Sqlite).await;
+    let queue = two_orders(&database).await;
+    run(&database, "UPDATE orders_outbox SET type = CAST(x'ff41' AS text), occurred_on_utc = CAST(x'ff' AS text)").await;
+    let exporter = watch(&database, "tables: [{table: orders_outbox, breakdown_by: type}]").await;
+    let values = [
+        ("backlog_messages", 2.0),
+        ("backlog_by_type_messages", 2.0),
+        ("dead_letter_messages", 0.0),
+    ];
+    assert!(is_marked(&expect(&exporter, &queue, &values).await, &queue, AGE));
+}

@@ -92,6 +92,11 @@ fn a_string_that_cannot_work_says_why() {
         ("postgres://db/shop?sslmod=verify-full", TlsSetting),
         ("postgres://db/shop?sslmode=verify", TlsMode),
         ("postgres://db:99999/shop", Port),
+        ("Host=db;Username=app Password=secret", Malformed),
+        ("Host=db;Database=shop,Password=secret", Malformed),
+        ("jdbc:postgresql://db/shop&password=secret", Malformed),
+        ("postgres://app;password=secret@db/shop", Malformed),
+        ("Data Source=shop.db Password=secret", Malformed),
         ("mongodb://db/shop", Scheme),
         ("sqlite::memory:", NoFile),
     ];

@@ -9,6 +9,7 @@ use super::database::Purpose;
 use super::dialect::{Access, Statement};
 use super::first_seen::{FirstSeen, fingerprint};
 
+use super::flow::{Arrivals, Movement};
 use super::rows::{Row, Rows, only};
 use super::table::{Reader, Task};
 use super::time::position;
@@ -81,7 +82,12 @@ impl Reader<'_> {
             }
             last => {
                 let outcome = self.measure(last).await;
-                self.table.memory.borrow_mut().backlog = Some(outcome.clone());
+                // Until the next attempt, a reading that ran out of time is this table's own trouble.
+                let held = outcome.clone().map_err(|error| match error.kind {
+                    ErrorKind::Timeout => SourceError { kind: ErrorKind::Query, ..error },
+                    _ => error,
+                });
+                self.table.memory.borrow_mut().backlog = Some(held);
                 outcome
             }
         };
@@ -93,11 +99,12 @@ impl Reader<'_> {
         &self,
         last: Option<Result<Backlog, SourceError>>,
     ) -> Result<Backlog, SourceError> {
-        if self.plan.backlog.access != Access::Ordered {
+        // Dead letters are always counted in full, since a rise from a bound would pass for new ones.
+        let has_backlog = self.table.layout.kind.is_table();
+        if self.plan.backlog.access != Access::Ordered || !has_backlog {
             // After a failure the size is unknown, and may be what made the sort too slow.
             let is_small = last.is_none_or(|last| last.is_ok_and(|last| !last.is_large()));
-            let sorts =
-                is_small && self.table.layout.time().is_some() && self.table.layout.kind.is_table();
+            let sorts = is_small && self.table.layout.time().is_some() && has_backlog;
             return self
                 .read(Task::Backlog, if sorts { Extent::Sorted } else { Extent::Counted })
                 .await;
@@ -164,19 +171,8 @@ impl Reader<'_> {
             ..Backlog::default()
         };
         backlog.is_counted = extent != Extent::Oldest || !backlog.is_large();
-        if let Some((method, rows)) = arrivals.zip(results.last()) {
-            let open = backlog.is_counted.then(|| backlog.count + backlog.scheduled.unwrap_or(0));
-            let movement = self.table.memory.borrow_mut().tracker.observe(method, rows, open, now);
-            match movement {
-                Ok(Some(movement)) => self.record_flow(
-                    movement.flow,
-                    &[Figure::Enqueued, Figure::Dequeued],
-                    movement.is_exact,
-                ),
-                Ok(None) => {}
-                Err(error) => self.record(Reading::DetailFailed(DetailKind::Flow, error)),
-            }
-        }
+        let open = backlog.is_counted.then(|| backlog.count + backlog.scheduled.unwrap_or(0));
+        self.observe_flow(arrivals.zip(results.last()), open, now);
         if backlog.count == 0 {
             self.table.memory.borrow_mut().first_seen = FirstSeen::default();
         } else if extent != Extent::Total
@@ -188,6 +184,20 @@ impl Reader<'_> {
                 (since.map(|since| age(since, now)), Basis::FirstSeen);
         }
         Ok(backlog)
+    }
+
+    fn observe_flow(&self, counted: Option<(&Arrivals, &Rows)>, open: Option<u64>, now: f64) {
+        let movement = counted.map_or(Ok(None), |(method, rows)| {
+            self.table.memory.borrow_mut().tracker.observe(method, rows, open, now)
+        });
+        match movement {
+            Ok(Some(Movement { flow, is_exact })) => {
+                self.record_flow(flow, &[Figure::Enqueued, Figure::Dequeued], is_exact)
+            }
+            Ok(None) if self.plan.duplicates.is_some() => {}
+            Ok(None) => self.record(Reading::DetailAbsent(DetailKind::Flow)),
+            Err(error) => self.record(Reading::DetailFailed(DetailKind::Flow, error)),
+        }
     }
 
     /// Fills in age and percentiles, if the rows' own times can be believed.

@@ -39,7 +39,13 @@ impl Candidate<'_> {
             (Some(true), _) => Published::Deleted,
             (Some(false), _) => Published::Kept,
             (None, Some(pending)) if pending.columns.is_empty() => Published::Deleted,
-            (None, None) if preset.name.is_empty() && !self.may_mark_rows() => Published::Deleted,
+            (None, None)
+                if preset.name.is_empty()
+                    && settings.created_at.is_some()
+                    && !self.may_mark_rows() =>
+            {
+                Published::Deleted
+            }
             (None, _) => preset.published,
         };
         if pending.is_none() && published != Published::Deleted && preset.role != Role::DeadLetters
@@ -93,9 +99,9 @@ impl Candidate<'_> {
 
     /// Whether some column could say that a row is done, so that counting every row would be a guess.
     fn may_mark_rows(&self) -> bool {
-        const WORDS: [&str; 12] = [
+        const WORDS: [&str; 15] = [
             "stat", "process", "publish", "dispatch", "sent", "deliver", "complet", "done",
-            "handled", "acked", "relayed", "consumed",
+            "handled", "acked", "relayed", "consumed", "finish", "fail", "error",
         ];
         let created = self.settings.created_at.as_deref().and_then(|name| self.table.column(name));
         self.table.columns.iter().filter(|column| Some(*column) != created).any(|column| {

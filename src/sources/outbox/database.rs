@@ -92,14 +92,7 @@ impl Database {
     }
 
     pub fn session(&self) -> Result<Rc<Session>, SourceError> {
-        let session = self.session.borrow().clone();
-        session.ok_or_else(|| {
-            SourceError::new(ErrorKind::Connection, "the database has not been reached")
-        })
-    }
-
-    pub async fn is_connected(&self) -> bool {
-        self.idle.lock().await.is_some()
+        self.session.borrow().clone().ok_or_else(not_connected)
     }
 
     /// Unix seconds on the database's clock.
@@ -109,7 +102,11 @@ impl Database {
     }
 
     async fn read_clock(&self) -> Result<(), SourceError> {
-        self.connect_if_closed(Purpose::Count("connect"), &mut *self.idle.lock().await).await?;
+        let mut idle = self.idle.lock().await;
+        if idle.is_none() {
+            *idle = Some(self.metered(Purpose::Count("connect"), self.connect()).await?);
+        }
+        drop(idle);
         let rows = self.query(Purpose::Count("clock"), self.session()?.dialect.clock()).await?;
         self.clock.set((only(&rows)?.number(0)?, Instant::now()));
         Ok(())
@@ -126,14 +123,13 @@ impl Database {
     /// Runs the statements read-only, on one snapshot.
     pub async fn batch(&self, purpose: Purpose, statements: &[Statement]) -> Reply {
         let mut idle = self.idle.lock().await;
-        let session = match self.connect_if_closed(purpose, &mut idle).await {
-            Ok(session) => session,
-            Err(error) => return Reply { results: Err(error), cost: 0.0 },
+        // Only the start of a refresh connects, so a broken link costs one attempt for each.
+        let (Some(mut driver), Ok(session)) = (idle.take(), self.session()) else {
+            return Reply { results: Err(not_connected()), cost: 0.0 };
         };
         let (script, positions) = dialect::script(session.dialect, statements, self.limits);
         let start = Instant::now();
         let request = async {
-            let mut driver = idle.take().ok_or_else(unexpected)?;
             let outcome = driver.run(script, self.limits.statement).await;
             let reusable = match (&outcome, session.dialect.end()) {
                 (Err(error), _) if !is_refusal(error) => false,
@@ -158,21 +154,6 @@ impl Database {
         let cost = elapsed.saturating_sub(self.round_trip.get()).as_secs_f64();
         self.meter.spend(Unit::DatabaseSeconds, cost);
         Reply { results, cost }
-    }
-
-    async fn connect_if_closed(
-        &self,
-        purpose: Purpose,
-        idle: &mut Option<Driver>,
-    ) -> Result<Rc<Session>, SourceError> {
-        if idle.is_none() {
-            let purpose = match purpose {
-                Purpose::Count(_) => Purpose::Count("connect"),
-                Purpose::Detail(_) => Purpose::Detail("connect"),
-            };
-            *idle = Some(self.metered(purpose, self.connect()).await?);
-        }
-        self.session()
     }
 
     async fn connect(&self) -> Result<Driver, SourceError> {
@@ -208,4 +189,8 @@ impl Database {
             Purpose::Detail(operation) => self.meter.detail(operation, request).await,
         }
     }
+}
+
+fn not_connected() -> SourceError {
+    SourceError::new(ErrorKind::Connection, "the connection to the database was lost")
 }

@@ -1,6 +1,6 @@
 //! Which of a database's tables to watch, and as what.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wildmatch::WildMatch;
 
@@ -19,7 +19,7 @@ pub struct Found {
     /// Tables that a replication slot publishes.
     pub captured: Vec<Name>,
     /// The labels of all tables that were looked at.
-    pub existing: Vec<String>,
+    pub existing: BTreeSet<Name>,
     /// An entry of `tables` that names a preset which no table fits.
     pub unmatched: Option<SourceError>,
 }
@@ -44,8 +44,10 @@ pub fn query(settings: &Settings, session: &Session) -> String {
 }
 
 pub fn find(settings: &Settings, session: &Session, catalog: &[Table]) -> Found {
-    let mut found =
-        Found { existing: catalog.iter().map(Table::label).collect(), ..Found::default() };
+    let mut found = Found {
+        existing: catalog.iter().map(|table| table.label().into()).collect(),
+        ..Found::default()
+    };
     let anything = [config::Table::default()];
     for entry in settings.tables.as_deref().unwrap_or(&anything) {
         let search = Search { settings, session, catalog, entry };

@@ -69,7 +69,7 @@ macro_rules! network_options {
 
 /// The rows of each statement in the text.
 macro_rules! fetch {
-    ($connection:expr, $sql:expr) => {{
+    ($connection:expr, $sql:expr, $value:ty) => {{
         let mut stream = sqlx::raw_sql(AssertSqlSafe($sql)).fetch_many($connection);
         let mut results = Vec::new();
         let mut rows = Rows::new();
@@ -82,11 +82,11 @@ macro_rules! fetch {
                         || row.columns().iter().map(|column| column.name().to_owned()).collect(),
                         |first| Rc::clone(&first.names),
                     );
-                    let values = (0..row.len()).map(|at| row.try_get_unchecked(at));
-                    rows.push(Row {
-                        names,
-                        values: values.collect::<Result<_, _>>().map_err(explain)?,
-                    });
+                    let text = |value: $value| String::from_utf8_lossy(value.as_ref()).into_owned();
+                    let values = (0..row.len())
+                        .map(|at| Ok(row.try_get_unchecked::<Option<$value>, _>(at)?.map(text)));
+                    let values = values.collect::<Result<_, _>>().map_err(explain)?;
+                    rows.push(Row { names, values });
                 }
             }
         }
@@ -154,8 +154,8 @@ impl Driver {
 
     pub async fn run(&mut self, sql: String, timeout: Duration) -> Result<Vec<Rows>, SourceError> {
         match self {
-            Self::Postgres(connection) => fetch!(connection, sql),
-            Self::MySql(connection) => fetch!(connection, sql),
+            Self::Postgres(connection) => fetch!(connection, sql, &str),
+            Self::MySql(connection) => fetch!(connection, sql, &[u8]),
             Self::Sqlite { connection, .. } => {
                 let deadline = Instant::now() + timeout;
                 connection
@@ -163,7 +163,7 @@ impl Driver {
                     .await
                     .map_err(explain)?
                     .set_progress_handler(SQLITE_STEPS, move || Instant::now() < deadline);
-                fetch!(connection, sql)
+                fetch!(connection, sql, &[u8])
             }
         }
     }

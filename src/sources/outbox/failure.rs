@@ -44,9 +44,7 @@ pub fn explain(error: sqlx::Error) -> SourceError {
     };
     match &error {
         sqlx::Error::Database(error) => refused(&**error),
-        sqlx::Error::ColumnDecode { .. } => {
-            SourceError::new(ErrorKind::Query, "a column holds a value that is not text")
-        }
+
         sqlx::Error::Tls(problem) => tls(problem),
         sqlx::Error::Io(problem)
             if problem.get_ref().is_some_and(|inner| inner.is::<rustls::Error>()) =>

@@ -24,12 +24,12 @@ pub async fn inspect(source: &Outbox) -> Inspection {
         .push(Permission { action: "connect".into(), outcome: connected.clone().map(drop) });
     let Ok(session) = connected else { return inspection };
 
-    for (name, error) in &source.known.borrow().problems {
+    for (name, error) in &source.roster.borrow().problems {
         inspection
             .permissions
             .push(Permission { action: format!("read {name}"), outcome: Err(error.clone()) });
     }
-    if let Some(error) = source.known.borrow().missing.clone() {
+    if let Some(error) = source.roster.borrow().unmatched.clone() {
         inspection
             .permissions
             .push(Permission { action: "find the tables".into(), outcome: Err(error) });

@@ -56,6 +56,12 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Whether the other is the same table, changed only in columns that no figure depends on.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        self.table.id == other.table.id
+            && *other == Self { table: other.table.clone(), ..self.clone() }
+    }
+
     /// Rows that are still to be published, now or later.
     pub fn open(&self) -> Clause {
         self.scheduled

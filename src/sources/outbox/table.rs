@@ -71,6 +71,15 @@ impl Watched {
         }
     }
 
+    /// The same table after a migration, with all that is remembered of it.
+    pub fn altered(&self, layout: Layout) -> Self {
+        Self {
+            memory: self.memory.take().into(),
+            plan: self.plan().into(),
+            ..Self::new(self.name.clone(), layout)
+        }
+    }
+
     pub fn plan(&self) -> Option<Rc<Plan>> {
         self.plan.borrow().clone()
     }

@@ -21,6 +21,7 @@ const HOST: &[&str] = &[
     "socket",
     "unixsocket",
 ];
+const FILE: &[&str] = &["datasource", "filename"];
 const DATABASE: &[&str] = &["database", "dbname", "db", "initialcatalog"];
 const USER: &[&str] = &["user", "username", "userid", "uid"];
 const PASSWORD: &[&str] = &["password", "pwd", "psw"];
@@ -156,6 +157,16 @@ impl Settings {
     }
 
     pub fn address(&self, engine: Engine) -> Result<Address, AddressError> {
+        // After a mistyped separator the password is part of a name, which errors and labels repeat.
+        let swallowed =
+            |keys: &[&str], test: &dyn Fn(&str) -> bool| self.get(keys).is_some_and(test);
+        let has_password =
+            |file: &str| PASSWORD.iter().any(|key| plain(file).contains(&format!("{key}=")));
+        if [USER, DATABASE].iter().any(|keys| swallowed(keys, &|name| name.contains('=')))
+            || swallowed(FILE, &has_password)
+        {
+            return Err(AddressError::Malformed);
+        }
         let mut address = Address {
             engine,
             host: String::new(),
@@ -169,7 +180,7 @@ impl Settings {
             key_file: self.get(KEY).map(PathBuf::from),
         };
         if engine == Engine::Sqlite {
-            let file = self.get(&["datasource", "filename"]).filter(|file| *file != ":memory:");
+            let file = self.get(FILE).filter(|file| *file != ":memory:");
             address.database = Some(file.ok_or(AddressError::NoFile)?.to_owned());
             return Ok(address);
         }
