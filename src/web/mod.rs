@@ -12,4 +12,5 @@ pub use security::Security;
 pub use server::serve;
 
 type Request = hyper::Request<hyper::body::Incoming>;
-type Response = hyper::Response<http_body_util::Full<bytes::Bytes>>;
+type Body = http_body_util::combinators::BoxBody<bytes::Bytes, std::io::Error>;
+type Response = hyper::Response<Body>;

@@ -1,10 +1,11 @@
 //! Which path gives what.
 
 use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
 use hyper::header::{ALLOW, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue, VARY};
 use hyper::{HeaderMap, Method, StatusCode};
 
-use super::scrape::Bodies;
+use super::scrape::{Bodies, inflate};
 use super::{Request, Response, negotiate, status};
 use crate::refresh::{Fleet, Reloader};
 
@@ -53,14 +54,16 @@ impl Site {
 
     async fn metrics(&self, headers: &HeaderMap) -> Response {
         self.refresh(headers).await;
-        let (format, gzip) = (negotiate::format(headers), negotiate::accepts_gzip(headers));
-        let Ok(body) = self.bodies.get(&self.fleet, format, gzip) else {
+        let format = negotiate::format(headers);
+        let Ok(gzipped) = self.bodies.gzipped(&self.fleet, format) else {
             return plain(StatusCode::INTERNAL_SERVER_ERROR, "The metrics could not be encoded.\n");
         };
-        let mut response = reply(StatusCode::OK, format.content_type(), body);
+        let mut response = reply(StatusCode::OK, format.content_type(), gzipped.clone());
         response.headers_mut().insert(VARY, HeaderValue::from_static("Accept, Accept-Encoding"));
-        if gzip {
+        if negotiate::accepts_gzip(headers) {
             response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+        } else {
+            *response.body_mut() = inflate(gzipped);
         }
         response
     }
@@ -71,7 +74,7 @@ pub(super) fn plain(status: StatusCode, text: &'static str) -> Response {
 }
 
 pub(super) fn reply(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
-    let mut response = Response::new(body.into());
+    let mut response = Response::new(Full::new(body).map_err(|never| match never {}).boxed());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response

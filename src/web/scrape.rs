@@ -1,16 +1,23 @@
 //! The body of /metrics, shared between scrapers that come together.
+//!
+//! Only its compressed form is ever whole. The text of 10,000 queues is 20 MB, which every slow
+//! reader would otherwise keep alive.
 
 use std::cell::RefCell;
 use std::fmt;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use flate2::Compression;
+use flate2::bufread::GzDecoder;
 use flate2::write::GzEncoder;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
 
+use super::Body;
 use crate::metrics::{self, Format};
 use crate::refresh::Fleet;
 
@@ -22,21 +29,20 @@ const CHUNK_BYTES: usize = 32 << 10;
 struct Key {
     version: u64,
     format: Format,
-    gzip: bool,
 }
 
 #[derive(Default)]
 pub struct Bodies(Rc<RefCell<Vec<(Key, Bytes)>>>);
 
 impl Bodies {
-    pub fn get(&self, fleet: &Fleet, format: Format, gzip: bool) -> Result<Bytes, fmt::Error> {
-        let key = Key { version: fleet.version(), format, gzip };
+    pub fn gzipped(&self, fleet: &Fleet, format: Format) -> Result<Bytes, fmt::Error> {
+        let key = Key { version: fleet.version(), format };
         let mut bodies = self.0.borrow_mut();
         bodies.retain(|(cached, _)| cached.version == key.version);
         if let Some((_, body)) = bodies.iter().find(|(cached, _)| *cached == key) {
             return Ok(body.clone());
         }
-        let body = render(fleet, format, gzip)?;
+        let body = render(fleet, format)?;
         // The connections to sources run as these tasks, so a leak of them shows here.
         let runtime_tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
         tracing::debug!(bytes = body.len(), runtime_tasks, "encoded the metrics");
@@ -50,13 +56,19 @@ impl Bodies {
     }
 }
 
-fn render(fleet: &Fleet, format: Format, gzip: bool) -> Result<Bytes, fmt::Error> {
+/// The text, a piece at a time as the client takes it.
+pub fn inflate(gzipped: Bytes) -> Body {
+    let mut text = GzDecoder::new(gzipped.reader());
+    let frames = std::iter::from_fn(move || {
+        let mut chunk = vec![0; CHUNK_BYTES];
+        let read = text.read(&mut chunk).map(|length| chunk.truncate(length));
+        (!chunk.is_empty()).then(|| read.map(|()| Frame::data(chunk.into())))
+    });
+    StreamBody::new(futures_util::stream::iter(frames)).boxed()
+}
+
+fn render(fleet: &Fleet, format: Format) -> Result<Bytes, fmt::Error> {
     let snapshot = Arc::new(fleet.snapshot());
-    if !gzip {
-        let mut text = String::new();
-        metrics::encode(snapshot, format, &mut text)?;
-        return Ok(text.into());
-    }
     let mut out = Compressed {
         chunk: String::new(),
         encoder: GzEncoder::new(Vec::new(), Compression::fast()),
@@ -66,7 +78,7 @@ fn render(fleet: &Fleet, format: Format, gzip: bool) -> Result<Bytes, fmt::Error
     out.encoder.finish().map(Bytes::from).map_err(|_| fmt::Error)
 }
 
-/// Compresses as the text is written, so that the whole text never exists.
+/// Compresses the text as it is written.
 struct Compressed {
     chunk: String,
     encoder: GzEncoder<Vec<u8>>,
