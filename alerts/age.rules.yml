@@ -40,30 +40,43 @@ groups:
       - record: queuewatch:late:seconds
         expr: queuewatch:aging:oldest_seconds > queuewatch:aging:objective_seconds
 
-      # Either age has fallen by more than SQS's minute of jitter, or the backlog is draining, as
-      # that of a batch does while its age still rises. Draining is: down by more than a wobble,
-      # fast enough to empty within 6 hours, and at about its lowest of 10 minutes, which noise seldom
-      # is. A large backlog that has only just peaked need only have fallen steadily since.
-      - record: queuewatch:late:improving
+      # Down by more than SQS's minute of jitter, and not rising again. Age also drops whenever one
+      # burst or a lone message is done, so that does not count against a trend that still rises.
+      - record: queuewatch:late:age_falling
         expr: |
-          (
-            queuewatch:late:seconds < max_over_time(queuewatch:aging:oldest_seconds[10m]) - 60
-            and queuewatch:late:seconds < max_over_time(queuewatch:aging:oldest_seconds[4m])
+          queuewatch:late:seconds < max_over_time(queuewatch:aging:oldest_seconds[10m]) - 60
+          and queuewatch:late:seconds < max_over_time(queuewatch:aging:oldest_seconds[4m])
+          unless (
+            deriv(queuewatch:aging:oldest_seconds[10m]) > 0
+            and (queuewatch:aging:backlog_messages < 100 or deriv(queuewatch:aging:backlog_messages[10m]) > 0)
           )
-          or (
-            queuewatch:late:seconds
-            and queuewatch:aging:backlog_messages <= max_over_time(queuewatch:aging:backlog_messages[10m]) - 3
-            and queuewatch:aging:backlog_messages * (1 + 4 / 360) < max_over_time(queuewatch:aging:backlog_messages[4m])
-            and queuewatch:aging:backlog_messages
-              <= 0.8 * min_over_time(queuewatch:aging:backlog_messages[4m]) + 0.21 * max_over_time(queuewatch:aging:backlog_messages[4m])
-            and (
-              queuewatch:aging:backlog_messages
-                <= 0.9 * min_over_time(queuewatch:aging:backlog_messages[10m]) + 0.11 * max_over_time(queuewatch:aging:backlog_messages[10m])
-              or (
-                changes(queuewatch:aging:backlog_messages[150s]) == resets(queuewatch:aging:backlog_messages[150s])
-                and queuewatch:aging:backlog_messages > 200
-              )
+
+      # A batch drains while its age still rises. The backlog is down by more than a wobble, fast
+      # enough to empty within 6 hours, and at about its lowest of 10 minutes, which noise seldom
+      # is. A large one that has only just peaked need only have fallen steadily since.
+      - record: queuewatch:late:draining
+        expr: |
+          queuewatch:late:seconds
+          and queuewatch:aging:backlog_messages <= max_over_time(queuewatch:aging:backlog_messages[10m]) - 3
+          and queuewatch:aging:backlog_messages * (1 + 4 / 360) < max_over_time(queuewatch:aging:backlog_messages[4m])
+          and queuewatch:aging:backlog_messages
+            <= 0.8 * min_over_time(queuewatch:aging:backlog_messages[4m]) + 0.21 * max_over_time(queuewatch:aging:backlog_messages[4m])
+          and (
+            queuewatch:aging:backlog_messages
+              <= 0.9 * min_over_time(queuewatch:aging:backlog_messages[10m]) + 0.11 * max_over_time(queuewatch:aging:backlog_messages[10m])
+            or (
+              changes(queuewatch:aging:backlog_messages[150s]) == resets(queuewatch:aging:backlog_messages[150s])
+              and queuewatch:aging:backlog_messages > 200
             )
+          )
+
+      # Invisible messages that keep piling up are an outage, and no mere wait.
+      - record: queuewatch:late:waiting
+        expr: |
+          queuewatch:late:seconds and max_over_time(queuewatch:aging:invisible[3m])
+          unless (
+            min_over_time(queuewatch:aging:backlog_messages[3m]) >= 10 > max_over_time(queuewatch:aging:backlog_messages[3m] offset 4m)
+            and min_over_time(queuewatch:aging:backlog_messages[3m] offset 4m) > max_over_time(queuewatch:aging:backlog_messages[3m] offset 8m)
           )
 
       # One state for each late queue: the first that applies.
@@ -73,11 +86,8 @@ groups:
             queuewatch:late:seconds > 7 * 86400
             or (queuewatch:late:seconds and queuewatch:expiry:habitual),
             "state", "abandoned", "", "")
-          or ignoring (state) label_replace(
-            queuewatch:late:seconds and max_over_time(queuewatch:aging:invisible[3m])
-            unless (queuewatch:aging:backlog_messages >= 10 and ignoring (pile) queuewatch:pile:growing{pile="aging"}),
-            "state", "waiting out a visibility timeout", "", "")
-          or ignoring (state) label_replace(queuewatch:late:improving, "state", "catching up", "", "")
+          or ignoring (state) label_replace(queuewatch:late:waiting, "state", "waiting out a visibility timeout", "", "")
+          or ignoring (state) label_replace(queuewatch:late:age_falling or queuewatch:late:draining, "state", "catching up", "", "")
           or ignoring (state) label_replace(
             (
               queuewatch:late:seconds
@@ -108,7 +118,7 @@ groups:
         expr: |
           (queuewatch:abandoned:median_ratio > 1) * queuewatch:aging:objective_seconds < 86400
           and (min_over_time(queuewatch:abandoned:median_ratio[6h]) <= 1 or last_over_time(queuewatch:abandoned:overdue_seconds[10m]))
-          unless queuewatch:late:improving
+          unless queuewatch:late:draining
 
       # Two guards. It has been late for 2 minutes, which SQS's delayed age has been already. And
       # its trend is known: it has been watched for 3 minutes, or for one in which three readings

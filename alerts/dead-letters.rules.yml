@@ -19,11 +19,12 @@ groups:
         expr: max by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_oldest_age_seconds > 0)
 
       # A new process takes what it finds as old, so for the other sources depth has to tell.
+      # The extra minute takes in the last reading before the 10 began.
       - record: queuewatch:dead_letters:above_lowest10m
         expr: |
           queuewatch:dead_letters:held
           - min by (cluster, namespace, system, source, queue) (
-            min_over_time(queuewatch_dead_letter_messages[10m]) unless on (cluster, namespace, system, source) queuewatch:source:counted10m
+            min_over_time(queuewatch_dead_letter_messages[11m]) unless on (cluster, namespace, system, source) queuewatch:source:counted10m
           ) > 0
 
       # One reading that dips is no starting point, so this also takes the lowest depth that held
@@ -40,7 +41,7 @@ groups:
                   and on (cluster, namespace, system, source) (queuewatch_source_up == 1 and queuewatch_source_up offset 1m == 1)
                   unless max_over_time(queuewatch:dead_letters:held[90s])
                 )
-              )[11m:1m])
+              )[12m:1m])
               and queuewatch:dead_letters:above_lowest10m,
               "since", "steady", "", "")
           ) > 0

@@ -20,12 +20,6 @@ groups:
             ) > 0
           )
 
-      # For the age rules, which tell by it a few invisible messages from an outage.
-      - record: queuewatch:pile:messages
-        labels:
-          pile: aging
-        expr: queuewatch:aging:backlog_messages and max_over_time(queuewatch:aging:invisible[15m])
-
       # Either its floor has risen in each of four 4-minute windows, from the first on and by more
       # than it varies, or it has never fallen and has risen in each of the last two 10 minutes.
       - record: queuewatch:pile:growing

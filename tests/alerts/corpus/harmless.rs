@@ -102,6 +102,31 @@ fn age(dice: &mut Dice) -> Vec<Scenario> {
                 (world.knobs.arrivals, world.knobs.capacity) = (size / 10.0, size / drain)
             })
             .at(TURN + 10.0, |world| world.knobs.arrivals = 0.0),
+        Scenario::new("A deployment pauses a batch for two minutes", dice.broker(), 0.0)
+            .at(5.0, move |world| {
+                world.send(size);
+                world.knobs.capacity = size / 60.0;
+            })
+            .at(30.0, |world| world.knobs.capacity = 0.0)
+            .at(32.0, move |world| world.knobs.capacity = size / 60.0),
+        Scenario::new("A batch that is taken in gulps, two minutes apart", dice.system(), 0.0)
+            .at(5.0, move |world| world.send(size))
+            .every(2.0, 5.0, 28, |world| world.knobs.capacity = 0.0)
+            .every(2.0, 6.8, 27, move |world| world.knobs.capacity = size / 5.0),
+        Scenario::new(
+            "A batch on a queue with an objective of one minute",
+            ServiceBus,
+            rate / 10.0,
+        )
+        .entry("max_age: 1m")
+        .at(TURN, batch),
+        Scenario::new("A small batch among ordinary traffic", dice.broker(), 5.0).at(
+            TURN,
+            |world| {
+                world.send(600.0);
+                world.knobs.capacity = 20.0;
+            },
+        ),
         Scenario::new("Thirty slow jobs, one after another", ServiceBus, 0.0).at(
             5.0,
             move |world| {

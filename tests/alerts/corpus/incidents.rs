@@ -103,6 +103,22 @@ fn age(dice: &mut Dice) -> Vec<Scenario> {
             .breaks(TURN, move |world| world.knobs.capacity = slow * rate)
             .pages(OVERDUE, WhenLate, 5.0)
             .says(OVERDUE, 59.0, "is falling behind"),
+        Scenario::new("A quiet queue's consumer is too slow", dice.broker(), 1.5)
+            .breaks(TURN, |world| world.knobs.capacity = 0.4)
+            .pages(OVERDUE, WhenLate, 5.0),
+        Scenario::new("Bursts arrive faster than they are consumed", dice.broker(), 0.0)
+            .at(0.0, move |world| world.knobs.capacity = rate / 2.5)
+            .every(5.0, TURN, 9, move |world| world.send(5.0 * rate))
+            .pages(OVERDUE, WhenLate, 5.0),
+        Scenario::new(
+            "A consumer keeps pace again, but stays 20 minutes behind",
+            dice.broker(),
+            rate,
+        )
+        .at(0.0, |world| world.knobs.evenly = true)
+        .breaks(TURN, |world| world.knobs.capacity = 0.0)
+        .at(TURN + 20.0, move |world| world.knobs.capacity = rate)
+        .pages(OVERDUE, WhenLate, 5.0),
         Scenario::new("One message is stuck while the others flow", dice.broker(), rate)
             .at(0.0, |world| world.knobs.handling = 10.0)
             .breaks(TURN, |world| world.knobs.stuck = Some(world.time))
