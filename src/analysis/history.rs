@@ -252,13 +252,21 @@ impl History {
         let quickly = || {
             let [new, second, third, old] = [0, 1, 2, 3].map(|back| range(WINDOW, back));
             let (new, second, third, old) = (new?, second?, third?, old?);
-            let rose =
-                old.0 < third.0 && third.0 < second.0 && second.0 < new.0 && old.1 < second.0;
+            let rose = 85 * old.0 + 15 * new.0 < 100 * third.0
+                && third.0 < second.0
+                && second.0 < new.0
+                && old.1 < second.0;
             Some(rose && new.0 > old.1 + (new.1 - new.0) + 2)
         };
         let slowly = || {
             let (new, old) = (range(LONG_WINDOW, 0)?, range(LONG_WINDOW, 1)?);
-            Some(old.0 < old.1 && old.1 < new.1 && self.samples.is_sorted_by_key(&pile))
+            let rises = self.samples.windows(2).filter(|two| pile(&two[0]) < pile(&two[1]));
+            Some(
+                rises.count() >= 4
+                    && old.0 < old.1
+                    && old.1 < new.1
+                    && self.samples.is_sorted_by_key(&pile),
+            )
         };
         quickly() == Some(true) || slowly() == Some(true)
     }

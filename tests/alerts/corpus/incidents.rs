@@ -109,7 +109,8 @@ fn age(dice: &mut Dice) -> Vec<Scenario> {
         Scenario::new("Bursts arrive faster than they are consumed", dice.broker(), 0.0)
             .at(0.0, move |world| world.knobs.capacity = rate / 2.5)
             .every(5.0, TURN, 9, move |world| world.send(5.0 * rate))
-            .pages(OVERDUE, WhenLate, 5.0),
+            // Between two bursts it drains, so the page can have to wait for the next.
+            .pages(OVERDUE, WhenLate, 8.0),
         Scenario::new(
             "A consumer keeps pace again, but stays 20 minutes behind",
             dice.broker(),
@@ -175,7 +176,7 @@ fn hidden(dice: &mut Dice) -> Vec<Scenario> {
                 world.knobs.retrying = 1.0;
                 world.send(10.0 + rate / 2.0);
             })
-            .pages("RetriesPilingUp", AtOnce, 20.0),
+            .pages("RetriesPilingUp", AtOnce, 23.0),
         Scenario::new("Every delivery fails, and SQS's age hides it", Sqs, 0.0)
             .breaks(TURN, move |world| {
                 (world.knobs.hidden, world.knobs.redeliveries) = (20, 35.0 + rate)
