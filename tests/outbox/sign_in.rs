@@ -27,6 +27,27 @@ async fn the_server_is_verified(engine: Engine) {
         let scrape = expect_log(&connect(host, "verify-full", authority).await, "TLS failed").await;
         assert_eq!(scrape.value("source_up", &[]), Some(0.0));
     }
+
+    add_user(&database, "watcher").await;
+    run(&database, "GRANT SELECT ON orders_outbox TO watcher").await;
+    if engine == Engine::MySql {
+        run(&database, "ALTER USER watcher REQUIRE X509").await;
+    }
+    let identity = authority.issue(&["watcher"]);
+    let url =
+        format!("{}?sslmode=require&sslcert=own.pem&sslkey=own.key", database.url_for("watcher"));
+    let exporter = launch(&url, "")
+        .file("own.pem", identity.certificate)
+        .file("own.key", identity.key)
+        .serve()
+        .await;
+    expect(&exporter, &queue, &[("backlog_messages", 2.0)]).await;
+    if engine == Engine::Postgres {
+        assert_eq!(
+            database.sql("SELECT client_dn FROM pg_stat_ssl WHERE client_dn IS NOT NULL").await,
+            [["/CN=watcher"]]
+        );
+    }
 }
 
 #[tokio::test]

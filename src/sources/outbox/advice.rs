@@ -59,7 +59,7 @@ pub fn finding(
         check: "missing_index",
         consequence: format!(
             "No index serves {}, so reading costs more as the table grows, and is done less often.",
-            figures.join(" or ")
+            figures.join(", nor ")
         )
         .into(),
         fix: statements.collect::<Vec<_>>().join("\n").into(),
