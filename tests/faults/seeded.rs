@@ -14,7 +14,7 @@ use crate::leaks;
 use crate::verdict::{Shown, fallen};
 
 /// Each has its own exporter and sources. They mostly wait for timeouts, so they overlap well.
-const RIGS: u64 = 3;
+const RIGS: u64 = 4;
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// The longest that a scrape waits for a refresh.
 const SCRAPE_WAIT: Duration = Duration::from_secs(5);
@@ -125,7 +125,12 @@ impl Run<'_> {
         let (traded, unbroken) = (self.truths().await, self.broken_replies());
         self.set(faults, true).await;
         let during = self.truths().await;
-        for _ in 0..self.random.usize(1..=2) {
+        for scrape in 0..self.random.usize(1..=2) {
+            // The page has the errors in words. A scrape follows it, since it may refresh too.
+            if scrape > 0 {
+                let page = self.rig.page().await;
+                leaks::found(&page).iter().for_each(|line| self.violation(format!("leak: {line}")));
+            }
             let missing = self.observe(&during, &traded).await;
             for (missing, _) in
                 missing.iter().zip(faults).filter(|(m, f)| f.is_none() && !m.is_empty())
@@ -133,9 +138,6 @@ impl Run<'_> {
                 self.violation(format!("a source without a fault suffered: {missing:?}"));
             }
         }
-        // The page is drawn from the same snapshot, with the errors in words.
-        let page = self.rig.page().await;
-        leaks::found(&page).iter().for_each(|line| self.violation(format!("leak: {line}")));
         let broken = self.broken_replies();
         self.set(faults, false).await;
         self.recover(&during).await;
@@ -225,7 +227,7 @@ async fn run(seed: u64, wanted: u64, tally: &std::cell::RefCell<Tally>) {
 async fn the_exporter_tells_the_truth_under_faults_and_recovers() {
     let setting =
         |name, default| std::env::var(name).map_or(default, |v| v.parse::<u64>().unwrap());
-    let (faults, seed) = (setting("FAULTS", 75), setting("SEED", 1));
+    let (faults, seed) = (setting("FAULTS", 100), setting("SEED", 1));
     let tally = std::cell::RefCell::default();
     let runs = (0..RIGS).map(|n| run(seed * RIGS + n, faults.div_ceil(RIGS), &tally));
     futures_util::future::join_all(runs).await;

@@ -1,4 +1,4 @@
-//! Each way of signing in to Entra ID, from the real binary to a service that checks the token.
+//! Signing in, to Entra ID in each way and to AWS, from the real binary to a service that checks the token.
 
 use std::time::Duration;
 
@@ -146,4 +146,26 @@ async fn a_refusal_names_its_cause_and_no_secret() {
     let incomplete = launch(&bus, "").envs(entra.client_secret_env()).without("AZURE_TENANT_ID");
     let log = refused(incomplete, "unauthenticated").await.server.log();
     assert!(log.contains("Set AZURE_TENANT_ID"), "{log}");
+}
+
+#[tokio::test]
+async fn an_aws_role_is_assumed_again_at_once_after_the_clock_has_jumped() {
+    const ROLE: &str = "arn:aws:iam::012345678901:role/queuewatch";
+    let aws = lab::sqs::Simulator::start().await;
+    aws.trust(ROLE, None);
+    aws.create("orders");
+    let config = format!(
+        "sqs: [{{name: billing, region: eu-west-1, endpoint_url: '{}', role_arn: '{ROLE}', min_interval: 1ms}}]",
+        aws.url()
+    );
+    let exporter = lab::queuewatch!().config(config).serve().await;
+    let is_up = |scrape: &Scrape| scrape.value("source_up", &[]) == Some(1.0);
+    exporter.scrape_until("the first reading", is_up).await;
+
+    aws.faults(|faults| faults.clock_offset = 1800);
+    aws.expire_keys();
+    let listings = aws.count("sqs:ListQueues");
+    let listed_again = |scrape: &Scrape| is_up(scrape) && aws.count("sts:") > 1;
+    exporter.scrape_until("a reading with new keys", listed_again).await;
+    assert!(aws.count("sqs:ListQueues") - listings < 10, "it kept sending the expired key");
 }

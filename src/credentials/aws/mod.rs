@@ -56,7 +56,10 @@ impl Identity<'_> {
         if let Some(external_id) = self.external_id {
             role = role.external_id(external_id);
         }
-        let provider = SharedCredentialsProvider::new(role.configure(&config).build().await);
+        // A failed renewal makes the SDK wait a minute, and a second try has learnt STS's clock.
+        let twice = RetryConfig::standard().with_max_attempts(2);
+        let for_sts = config.to_builder().retry_config(twice).build();
+        let provider = SharedCredentialsProvider::new(role.configure(&for_sts).build().await);
         config.into_builder().credentials_provider(provider).build()
     }
 }
