@@ -156,6 +156,36 @@ async fn a_listing_that_never_ends_is_refused() {
 }
 
 #[tokio::test]
+async fn topics_that_hang_keep_no_other_entity_from_being_read() {
+    let bus = namespace(&["orders"]).await;
+    bus.configure("orders", |queue| queue.forward_dead_letters_to = Some("gone".into()));
+    let topics = (0..24).map(|number| format!("hung-{number}")).chain(["well".into()]);
+    for topic in topics {
+        bus.create_topic(&topic, Settings::default());
+        bus.create_subscription(&topic, "audit", Settings::default());
+    }
+    let base = bus.management_url();
+    let proxy = lab::http::serve(move |request| {
+        let url = format!("{}{}", base.trim_end_matches('/'), request.uri());
+        async move {
+            if request.uri().path().starts_with("/hung-") {
+                std::future::pending::<()>().await;
+            }
+            let reply = lab::http::client().get(url).headers(request.headers().clone()).send();
+            let reply = reply.await.unwrap();
+            let status = reply.status().as_u16();
+            lab::http::response(status, "application/atom+xml", reply.bytes().await.unwrap())
+        }
+    });
+    let watch = Watch::start(&bus, &format!("management_url: {}\ntimeout: 1s", proxy.url())).await;
+    let are_read = |scrape: &Scrape| {
+        ["orders", "well/subscriptions/audit"].map(|queue| scrape.queue(BACKLOG, queue))
+            == [Some(0.0); 2]
+    };
+    watch.exporter.scrape_until("the entities that answer", are_read).await;
+}
+
+#[tokio::test]
 async fn missing_or_negative_counts_are_unknown() {
     let bus = namespace(&["orders"]).await;
     bus.send("orders", Message::new().ago(minutes(20)));

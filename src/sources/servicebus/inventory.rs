@@ -17,6 +17,8 @@ pub struct Known {
     pub seen_at: i64,
     /// Of a topic: the uptime at which its subscriptions are listed even if it holds nothing.
     pub relist_at: Duration,
+    /// Of a topic whose last listing of subscriptions failed: the sweep that tried it.
+    pub failed_sweep: Option<u64>,
 }
 
 /// Keyed in lower case, as Service Bus ignores the case of names.
@@ -48,9 +50,9 @@ impl Inventory {
         self.entities.borrow_mut().insert(key(&known.entity.path), known);
     }
 
-    pub fn set_relist_at(&self, topic: &str, uptime: Duration) {
+    pub fn set_listing(&self, topic: &str, relist_at: Duration, failed_sweep: Option<u64>) {
         if let Some(known) = self.entities.borrow_mut().get_mut(&key(topic)) {
-            known.relist_at = uptime;
+            (known.relist_at, known.failed_sweep) = (relist_at, failed_sweep);
         }
     }
 

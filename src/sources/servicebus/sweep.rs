@@ -51,6 +51,8 @@ impl<'a> Sweep<'a> {
                 .for_each_concurrent(CONCURRENCY, |path| sweep.read_named(path))
                 .await;
         }
+        // Queues must not wait for listings of subscriptions, which may never end.
+        sweep.resolve_routes().await;
         sweep.read_subscriptions().await;
         sweep.resolve_routes().await;
         let late = sweep.uptime() - started > bus.namespace.working_time();
@@ -173,7 +175,11 @@ impl<'a> Sweep<'a> {
                 && may_watch_under(common, &known.entity.path)
         });
         topics.retain(|topic| !self.confirm_unlisted(topic));
-        topics.sort_by_key(|topic| (topic.entity.size_bytes == Some(0), topic.relist_at));
+        // Those that failed go last, and equals in any order, so that none is always stuck behind them.
+        fastrand::shuffle(&mut topics);
+        topics.sort_by_key(|topic| {
+            (topic.failed_sweep, topic.entity.size_bytes == Some(0), topic.relist_at)
+        });
         stream::iter(&topics)
             .for_each_concurrent(CONCURRENCY, |topic| self.list_subscriptions(topic))
             .await;
@@ -197,7 +203,8 @@ impl<'a> Sweep<'a> {
 
     async fn list_subscriptions(&self, topic: &Known) {
         let (inventory, path) = (&self.bus.inventory, &topic.entity.path);
-        inventory.set_relist_at(path, Duration::ZERO);
+        // It counts as failed until it ends, since the sweep may be given up first.
+        inventory.set_listing(path, Duration::ZERO, Some(self.number));
         let outcome = self.list(Collection::Subscriptions(&topic.entity)).await;
         let mut unseen = inventory.subscriptions(path);
         unseen.retain(|known| known.sweep != self.number);
@@ -206,7 +213,7 @@ impl<'a> Sweep<'a> {
                 // Topics that are first listed together come up again at different times.
                 let part =
                     if topic.relist_at.is_zero() { 1.0 - 0.9 * fastrand::f64() } else { 1.0 };
-                inventory.set_relist_at(path, self.uptime() + RELIST.mul_f64(part));
+                inventory.set_listing(path, self.uptime() + RELIST.mul_f64(part), None);
                 self.confirm_absences(unseen).await;
             }
             Err(error) if error.kind == ErrorKind::NotFound => self.delete(path),
@@ -242,6 +249,7 @@ impl<'a> Sweep<'a> {
             watched: namespace.common.watches(&entity.path),
             sweep: self.number,
             seen_at: namespace.clock.now(),
+            failed_sweep: same.as_ref().and_then(|old| old.failed_sweep),
             relist_at: same.map(|old| old.relist_at).unwrap_or_default(),
             entity: Rc::new(entity),
         });
