@@ -14,15 +14,16 @@ use crate::leaks;
 use crate::verdict::{Shown, fallen};
 
 /// Each has its own exporter and sources. They mostly wait for timeouts, so they overlap well.
-const RIGS: u64 = 4;
+const RIGS: u64 = 5;
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// The longest that a scrape waits for a refresh.
 const SCRAPE_WAIT: Duration = Duration::from_secs(5);
 /// Prometheus's default timeout.
 const SCRAPE_DEADLINE: Duration = Duration::from_secs(10);
 const RECOVERY_REFRESHES: u32 = 2;
-/// A refresh under a fault may make this many times the requests of a cold start.
-const STORM: f64 = 3.0;
+/// A refresh may make this many times the requests of a cold start, since a throttled request is
+/// tried five times, with growing pauses.
+const STORM: f64 = 5.0;
 /// Far above what the exporter needs here, and far below an oversized reply.
 const MEMORY_MIB: f64 = 200.0;
 
@@ -171,13 +172,7 @@ impl Run<'_> {
             if refreshes == RECOVERY_REFRESHES {
                 self.violation(format!("not recovered: {missing:?}"));
             }
-            let log = || self.rig.exporter.server.log();
-            assert!(
-                started.elapsed() < lab::wait::PATIENCE,
-                "{}: {missing:?}\n{}",
-                self.place,
-                log()
-            );
+            assert!(started.elapsed() < lab::wait::PATIENCE, "{}: {missing:?}", self.place);
         }
         self.recovered = healed;
     }

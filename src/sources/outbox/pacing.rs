@@ -16,7 +16,7 @@ pub const LONGEST_BACKLOG_GAP: Duration = Duration::from_secs(120);
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Job {
     last: Option<Duration>,
-    latest_cost: f64,
+    latest_cost: Option<f64>,
     /// The lesser of the last two costs, so that one hiccup does not slow the schedule.
     cost: f64,
     is_paced: bool,
@@ -86,8 +86,7 @@ impl Pacer {
     }
 
     pub fn record(&mut self, job: &mut Job, cost: f64, is_indexed: bool, started: Duration) {
-        job.cost = if job.latest_cost > 0.0 { cost.min(job.latest_cost) } else { cost };
-        job.latest_cost = cost;
+        job.cost = job.latest_cost.replace(cost).map_or(cost, |latest| cost.min(latest));
         job.last = Some(started);
         job.is_paced = !is_indexed || job.cost > CHEAP;
         if job.is_paced {
@@ -134,6 +133,14 @@ mod tests {
             assert!((0.006..0.0103).contains(&busy), "{costs:?} keep the database {busy} busy");
             assert!(starts[0].len() > 8_600, "the light reading is held up by {costs:?}");
         }
+    }
+
+    #[test]
+    fn one_hiccup_after_a_free_reading_does_not_slow_the_schedule() {
+        let (mut pacer, mut job) = (Pacer::new(Duration::from_secs(10)), Job::default());
+        pacer.record(&mut job, 0.0, true, Duration::ZERO);
+        pacer.record(&mut job, 2.0, true, Duration::from_secs(10));
+        assert!(pacer.is_due(&job, 1, Duration::from_secs(20)));
     }
 
     #[test]

@@ -160,7 +160,10 @@ impl Reader<'_> {
         let started = self.clock.now().uptime;
         let reply = self.database.batch(purpose, statements).await;
         let job = &mut self.table.memory.borrow_mut().jobs[task as usize];
+        let is_indexed = statements[0].access != Access::Scan;
         match &reply.results {
+            // The server cancels a slow statement itself, so silence after a cheap one is the network's.
+            Err(error) if error.kind == ErrorKind::Timeout && is_indexed => job.hurry(),
             // These cost the database nothing, and can pass at any moment.
             Err(error)
                 if is_lock(error)
@@ -168,12 +171,7 @@ impl Reader<'_> {
             {
                 job.hurry()
             }
-            _ => self.pacer.borrow_mut().record(
-                job,
-                reply.cost,
-                statements[0].access != Access::Scan,
-                started,
-            ),
+            _ => self.pacer.borrow_mut().record(job, reply.cost, is_indexed, started),
         }
         reply.results.map_err(|error| self.table.with_remedy(error, self.session))
     }
