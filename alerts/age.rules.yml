@@ -18,13 +18,15 @@ groups:
 
       - record: queuewatch:aging:backlog_messages
         expr: |
-          max by (cluster, namespace, system, source, queue) (queuewatch_backlog_messages > 0)
-          and queuewatch:aging:oldest_seconds
+          max by (cluster, namespace, system, source, queue) (
+            queuewatch_backlog_messages > 0 and on (cluster, namespace, system, source, queue) queuewatch:aging:oldest_seconds
+          )
 
       - record: queuewatch:aging:head_timestamp_seconds
         expr: |
-          max by (cluster, namespace, system, source, queue) (queuewatch_oldest_message_timestamp_seconds)
-          and queuewatch:aging:oldest_seconds
+          max by (cluster, namespace, system, source, queue) (
+            queuewatch_oldest_message_timestamp_seconds and on (cluster, namespace, system, source, queue) queuewatch:aging:oldest_seconds
+          )
 
       # SQS: nothing waits for a consumer, and the oldest message has had at most three visibility
       # timeouts, after which SQS no longer counts it.

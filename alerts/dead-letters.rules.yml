@@ -11,9 +11,9 @@ groups:
             unless ignoring (operation) resets(queuewatch_source_requests_total[11m]) > 0
           )
 
-      # The least, or a replica that has not yet seen a purge would look like a rise.
+      # The least, or a replica that has not yet seen a replay would look like a rise.
       - record: queuewatch:dead_letters:held
-        expr: min by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_messages) > 0
+        expr: min by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_messages > 0)
 
       - record: queuewatch:dead_letters:oldest_seconds
         expr: max by (cluster, namespace, system, source, queue) (queuewatch_dead_letter_oldest_age_seconds > 0)
@@ -125,7 +125,9 @@ groups:
             max by (cluster, namespace, system, source, queue) (increase(queuewatch_dead_lettered_total[35m]) > 2.5)
             / sum by (cluster, namespace, system, source, queue) (
               label_join(
-                max by (cluster, namespace, system, source, queue) (increase(queuewatch_enqueued_total[35m]) > 0)
+                max by (cluster, namespace, system, source, queue) (
+                  increase(queuewatch_enqueued_total[35m]) > 0 and on (cluster, namespace, system, source, queue) queuewatch:dead_letters:fed_by
+                )
                 * on (cluster, namespace, system, source, queue) group_right queuewatch:dead_letters:fed_by,
                 "queue", "", "dead_letter_queue")
             )

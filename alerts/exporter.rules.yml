@@ -22,13 +22,12 @@ groups:
         labels:
           reading: counts
         expr: |
-          max by (cluster, namespace, system, source, queue) (queuewatch_queue_up) == 0
-          and on (cluster, namespace, system, source) queuewatch:source:up == 1
+          max by (cluster, namespace, system, source, queue) (queuewatch_queue_up == 0 and ignoring (queue) queuewatch_source_up == 1)
 
       - record: queuewatch:queue:unreadable
         labels:
           reading: age
-        expr: max by (cluster, namespace, system, source, queue) (queuewatch_detail_up{detail="age"}) == 0
+        expr: max by (cluster, namespace, system, source, queue) (queuewatch_detail_up{detail="age"} == 0)
 
       # A healthy queue whose age cannot be read is often empty, and then its age is known.
       - record: queuewatch:queue:blind

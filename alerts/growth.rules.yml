@@ -110,7 +110,9 @@ groups:
         expr: |
           queuewatch:redeliveries:sustained5m
           unless queuewatch:redeliveries:sustained5m
-            <= max by (cluster, namespace, system, source, queue) (increase(queuewatch_dequeued_total[5m]) > 0)
+            <= max by (cluster, namespace, system, source, queue) (
+              increase(queuewatch_dequeued_total[5m]) > 0 and on (cluster, namespace, system, source, queue) queuewatch:redeliveries:sustained5m
+            )
 
       - record: queuewatch:queue:flagged
         labels:

@@ -12,19 +12,21 @@ use crate::Bench;
 const SCRAPE_SECONDS: u32 = 30;
 const ROUNDS: usize = 3;
 
-/// `--queues N` and `--replicas N` time one fleet in place of the usual three.
+/// `--queues N` and `--replicas N` time one fleet in place of the usual three, and
+/// `--prometheus PROGRAM` another build of the server.
 pub async fn run(bench: &Bench) {
     let number = |name| bench.option(name).map(|text| text.parse::<usize>().expect("a number"));
     let fleets = match number("queues") {
         Some(queues) => vec![(queues, number("replicas").unwrap_or(1))],
         None => vec![(1000, 1), (10_000, 1), (10_000, 2)],
     };
+    let program = bench.option("prometheus").unwrap_or("prometheus");
     println!(
         "| Queues | Replicas | Rules | Alerts | All rules, once | Server CPU for that | Slowest rule |"
     );
     println!("|---|---|---|---|---|---|---|");
     for (queues, replicas) in fleets {
-        let mut history = History::start(SCRAPE_SECONDS).await;
+        let mut history = History::start_with(program, SCRAPE_SECONDS).await;
         fleet::fill(&mut history, &fleet::typical(queues), replicas).await;
         let mut prometheus = history.finish().await;
         let interval = 2 + queues * replicas / 1500;
