@@ -156,9 +156,8 @@ impl Outbox {
         });
         for table in &tables {
             let outcome = self.read_table(table, session, sink).await;
-            table
-                .is_missing
-                .set(outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound));
+            let is_missing = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound);
+            table.misses.update(|misses| if is_missing { misses.saturating_add(1) } else { 0 });
             let Err(error) = outcome else { continue };
             // Anything else is the connection's fault, and would meet every table in turn.
             if !is_refusal(&error) {

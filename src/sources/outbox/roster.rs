@@ -10,6 +10,8 @@ use crate::model::{DetailKind, ErrorKind, Kind, Name, Reading, SourceError};
 use crate::sources::Sink;
 
 const MOST_TABLES: usize = 2000;
+/// A table that a migration drops and soon makes again keeps its series and its counters.
+const MISSES_TO_CONFIRM_DROP: u32 = 3;
 /// A migration or a restore that drops a table usually makes it again.
 const SEARCHES_AFTER_DROP: u32 = 30;
 
@@ -43,10 +45,9 @@ impl Roster {
             return Err(error.with_fix("Divide them among several sources with `include`."));
         }
         // A table that is no longer recognised, or that MySQL now hides, stays and shows its error.
-        let dropped = self
-            .tables
-            .iter()
-            .filter(|(name, table)| table.is_missing.get() && !found.existing.contains(*name));
+        let dropped = self.tables.iter().filter(|(name, table)| {
+            table.misses.get() >= MISSES_TO_CONFIRM_DROP && !found.existing.contains(*name)
+        });
         let ended = dropped.map(|(name, _)| name).chain(self.problems.keys());
         let ended: Vec<_> =
             ended.filter(|name| !found.tables.contains_key(*name)).cloned().collect();

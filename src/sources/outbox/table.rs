@@ -55,8 +55,8 @@ pub struct Watched {
     plan: RefCell<Option<Rc<Plan>>>,
     /// An index may have come or gone.
     pub needs_plan: Cell<bool>,
-    /// The last reading found no such table.
-    pub is_missing: Cell<bool>,
+    /// How many readings in a row have found no such table.
+    pub misses: Cell<u32>,
 }
 
 impl Watched {
@@ -67,7 +67,7 @@ impl Watched {
             memory: RefCell::default(),
             plan: RefCell::new(None),
             needs_plan: Cell::new(true),
-            is_missing: Cell::new(false),
+            misses: Cell::new(0),
         }
     }
 
