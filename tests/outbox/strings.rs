@@ -96,6 +96,7 @@ fn a_string_that_cannot_work_says_why() {
         ("Host=db;Database=shop,Password=secret", Malformed),
         ("jdbc:postgresql://db/shop&password=secret", Malformed),
         ("postgres://app;password=secret@db/shop", Malformed),
+        ("postgres://app%3Asecret@db/shop", Malformed),
         ("Data Source=shop.db Password=secret", Malformed),
         ("mongodb://db/shop", Scheme),
         ("sqlite::memory:", NoFile),

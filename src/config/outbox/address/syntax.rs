@@ -29,6 +29,10 @@ pub fn from_url(scheme: &str, rest: &str, jdbc: bool) -> Result<Address, Address
     let location = location.strip_prefix("//").ok_or(AddressError::Malformed)?;
     let (sign_in, location) = location.rsplit_once('@').unwrap_or(("", location));
     let (user, password) = sign_in.split_once(':').unwrap_or((sign_in, ""));
+    // `user:password` was percent-encoded as one, and the server's error would repeat it.
+    if password.is_empty() && decode(user)?.contains(':') {
+        return Err(AddressError::Malformed);
+    }
     let (host, database) = location.split_once('/').unwrap_or((location, ""));
     for (key, value) in
         [("user", user), ("password", password), ("host", host), ("database", database)]
