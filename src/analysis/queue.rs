@@ -14,6 +14,9 @@ const LEAST_LIFETIME: Duration = Duration::from_secs(600);
 
 static NOT_READ: LazyLock<SourceError> =
     LazyLock::new(|| SourceError::new(ErrorKind::Limit, "not read yet"));
+static NO_COUNT: LazyLock<SourceError> = LazyLock::new(|| {
+    SourceError::new(ErrorKind::InvalidReply, "the broker gave no usable count of dead letters")
+});
 static EXPIRED: LazyLock<SourceError> =
     LazyLock::new(|| SourceError::new(ErrorKind::Limit, "the last reading is too old to show"));
 
@@ -294,6 +297,11 @@ impl QueueState {
             if report.inexact.contains(&Figure::DeadLetters) {
                 report.inexact.push(Figure::DeadLetterAge);
             }
+        }
+        // Service Bus can give a negative count beside good ones.
+        if report.dead_letters.held.is_none() && counts.transfer_dead_letters.is_some() {
+            report.details.retain(|(kind, _)| *kind != DetailKind::DeadLetters);
+            report.details.push((DetailKind::DeadLetters, Err(NO_COUNT.clone())));
         }
         if !self.kind.has_backlog() {
             return;

@@ -189,11 +189,13 @@ async fn topics_that_hang_keep_no_other_entity_from_being_read() {
 async fn missing_or_negative_counts_are_unknown() {
     let bus = namespace(&["orders"]).await;
     bus.send("orders", Message::new().ago(minutes(20)));
-    let wrong = lab::servicebus::Counts { active: -3, ..Default::default() };
+    let wrong = lab::servicebus::Counts { active: -3, dead_letter: -1, ..Default::default() };
     bus.configure("orders", |queue| queue.reported_counts = Some(wrong));
     let watch = Watch::start(&bus, "").await;
     let scrape = watch.refresh().await;
     assert_eq!((scrape.queue(BACKLOG, "orders"), scrape.minutes("orders")), (None, Some(20)));
+    assert_eq!(scrape.queue("dead_letter_messages", "orders"), None);
+    assert_eq!(scrape.value("detail_up", &[("detail", "dead_letters")]), Some(0.0));
 
     bus.behave(|bus| bus.omit_count_details = true);
     let scrape = watch.refresh().await;
