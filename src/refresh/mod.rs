@@ -23,6 +23,7 @@ pub struct Fleet {
     shard: Shard,
     watchers: RefCell<Vec<Rc<Watcher>>>,
     reload_error: RefCell<Option<String>>,
+    web_reload_error: RefCell<Option<String>>,
     version: Rc<Cell<u64>>,
 }
 
@@ -34,6 +35,7 @@ impl Fleet {
             shard,
             watchers: RefCell::default(),
             reload_error: RefCell::default(),
+            web_reload_error: RefCell::default(),
             version: Rc::default(),
         };
         fleet.configure(config);
@@ -70,6 +72,13 @@ impl Fleet {
         self.version.update(|version| version + 1);
     }
 
+    /// Says why the web configuration on disk is not the one in use, if it is not.
+    pub fn set_web_reload_error(&self, error: Option<String>) {
+        if self.web_reload_error.replace(error.clone()) != error {
+            self.version.update(|version| version + 1);
+        }
+    }
+
     pub fn watchers(&self) -> Vec<Rc<Watcher>> {
         self.watchers.borrow().clone()
     }
@@ -92,7 +101,11 @@ impl Fleet {
             taken: self.clock.now().unix,
             started: self.started,
             shard: self.shard,
-            reload_error: self.reload_error.borrow().clone(),
+            reload_error: self
+                .reload_error
+                .borrow()
+                .clone()
+                .or(self.web_reload_error.borrow().clone()),
             sources: self.watchers.borrow().iter().map(|watcher| watcher.report()).collect(),
         }
     }

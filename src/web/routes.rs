@@ -10,7 +10,7 @@ use super::{Request, Response, negotiate, status};
 use crate::refresh::{Fleet, Reloader};
 
 pub struct Site {
-    fleet: Fleet,
+    pub(super) fleet: Fleet,
     reloader: Option<Reloader>,
     bodies: Bodies,
 }

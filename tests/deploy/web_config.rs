@@ -195,6 +195,18 @@ async fn blocks_that_are_commented_out_count_as_left_out() {
 }
 
 #[tokio::test]
+async fn a_refused_change_shows_as_a_failed_reload_until_it_is_mended() {
+    let good = "http_server_config: {}";
+    let launch = lab::queuewatch!().env("QUEUEWATCH_SQS_REGION", "eu-west-1").file("web.yml", good);
+    let exporter = launch.args(&["--web.config.file=web.yml"]).serve().await;
+    for (text, successful) in [("no_such_key: 1", 0.0), (good, 1.0)] {
+        fs::write(exporter.server.folder().join("web.yml"), text).unwrap();
+        let scrape = exporter.scrape().await;
+        assert_eq!(scrape.value("config_last_reload_successful", &[]), Some(successful));
+    }
+}
+
+#[tokio::test]
 async fn configured_headers_are_sent() {
     let web = "http_server_config:\n  http2: false\n  headers:\n    X-Frame-Options: deny\n";
     let exporter = launch(&Authority::default(), web).serve().await;

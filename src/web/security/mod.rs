@@ -34,6 +34,8 @@ pub struct Security {
     inputs: RefCell<Inputs>,
     /// From the latest good attempt.
     policy: RefCell<Rc<Policy>>,
+    /// Why the latest attempt failed.
+    refusal: RefCell<Option<String>>,
 }
 
 impl Security {
@@ -69,6 +71,7 @@ impl Security {
     /// Lets the site answer a request that has the right password, and adds the configured headers.
     pub(super) async fn guard(&self, request: Request, site: &Site) -> Response {
         let policy = self.policy();
+        site.fleet.set_web_reload_error(self.refusal.borrow().clone());
         let mut response = if policy.users.admit(request.headers().get(AUTHORIZATION)).await {
             site.respond(request).await
         } else {
@@ -80,7 +83,9 @@ impl Security {
 
     fn policy(&self) -> Rc<Policy> {
         if self.inputs.borrow().changed() {
-            match self.read() {
+            let outcome = self.read();
+            self.refusal.replace(outcome.as_ref().err().map(ToString::to_string));
+            match outcome {
                 Ok(()) => {
                     tracing::info!(file = %self.file.display(), "reloaded the web configuration")
                 }
