@@ -63,10 +63,11 @@ groups:
           and time() - queuewatch:pile:since_timestamp_seconds
             > ignoring (pile) group_left queuewatch:aging:objective_seconds
 
-      # The pile grows, or has stood for 15 minutes while most of it went on to a third retry.
+      # The pile grows and has doubled, or has stood for 15 minutes while most of it went on to a
+      # third retry.
       - record: queuewatch:retries:failing
         expr: |
-          queuewatch:pile:growing{pile="retrying"}
+          queuewatch:pile:growing{pile="retrying"} >= 2 * min_over_time(queuewatch:pile:messages{pile="retrying"}[1h])
           or (
             queuewatch:pile:messages{pile="retrying"} >= 0.95 * max_over_time(queuewatch:pile:messages{pile="retrying"}[15m])
             and queuewatch:pile:messages{pile="retrying"} offset 15m >= 10
