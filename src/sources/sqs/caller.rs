@@ -14,7 +14,10 @@ use crate::sources::budget::{Backoff, Meter};
 pub const WIDEST: usize = 128;
 /// Leaves room to get past a few requests that hang.
 const NARROWEST: usize = 8;
-const THROTTLED_ATTEMPTS: u32 = 5;
+/// A throttled request gives up after this many tries during which no other got through.
+const FRUITLESS_ATTEMPTS: u32 = 5;
+/// While others get through it has only been unlucky, and keeps trying for longer.
+const THROTTLED_ATTEMPTS: u32 = 20;
 /// The retries that one success earns, so that an outage adds a tenth to the load at most.
 const RETRIES_PER_SUCCESS: f64 = 0.1;
 
@@ -23,7 +26,9 @@ pub struct Caller {
     meter: Rc<Meter>,
     lanes: Semaphore,
     width: Cell<usize>,
+    /// In a row, and in all.
     successes: Cell<usize>,
+    all_successes: Cell<u64>,
     retries: Cell<f64>,
     backoff: Backoff,
 }
@@ -40,6 +45,7 @@ impl Caller {
             lanes: Semaphore::new(WIDEST),
             width: Cell::new(WIDEST),
             successes: Cell::new(0),
+            all_successes: Cell::new(0),
             retries: Cell::new(WIDEST as f64),
             backoff: Backoff::new(Duration::from_millis(200), Duration::from_secs(3)),
         }
@@ -68,7 +74,8 @@ impl Caller {
         for_counts: bool,
         request: impl Fn() -> F,
     ) -> Result<T, SourceError> {
-        let mut attempts = 0;
+        let (mut attempts, mut fruitless) = (0, 0);
+        let mut progress = self.all_successes.get();
         loop {
             attempts += 1;
             let lane = self.lanes.acquire().await.expect("the semaphore is never closed");
@@ -94,7 +101,9 @@ impl Caller {
             self.narrow(lane);
             let again = if error.kind == ErrorKind::Throttled {
                 self.backoff.throttled();
-                attempts < THROTTLED_ATTEMPTS
+                let before = std::mem::replace(&mut progress, self.all_successes.get());
+                fruitless = if progress == before { fruitless + 1 } else { 0 };
+                fruitless < FRUITLESS_ATTEMPTS && attempts < THROTTLED_ATTEMPTS
             } else {
                 transient.get() && attempts == 1 && self.take_retry()
             };
@@ -106,6 +115,7 @@ impl Caller {
 
     fn succeeded(&self) {
         self.backoff.succeeded();
+        self.all_successes.update(|count| count + 1);
         self.retries.update(|left| (left + RETRIES_PER_SUCCESS).min(WIDEST as f64));
         self.successes.update(|count| count + 1);
         if self.successes.get() >= self.width.get() && self.width.get() < WIDEST {
