@@ -3,7 +3,7 @@ groups:
   - name: queuewatch-audit
     rules:
       # One template can give thousands of queues the same finding, so this keeps twenty for each
-      # check and source. `queuewatch check` lists them all.
+      # check and source. `queuewatch check --all` lists them all.
       - record: queuewatch:audit:finding
         expr: |
           topk by (cluster, namespace, system, source, check) (20,

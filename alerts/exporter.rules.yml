@@ -161,7 +161,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The configuration on disk is refused, and the next start will fail.
+          summary: A changed configuration was refused. Mend it before the next restart.
           description: The job {{ $labels.job }} still runs with its previous configuration.
-          first_step: Run `queuewatch check --offline` on the file. It gives the line and the fix.
+          first_step: Read the exporter's log or status page. They give the file, the line and the fix.
           runbook_url: docs/runbooks/QueuewatchReloadFailed.md

@@ -43,8 +43,8 @@ struct Cli {
 /// What to watch.
 #[derive(Args)]
 struct Sources {
-    /// The configuration. Without it, SERVICEBUS_CONNECTION_STRING, QUEUEWATCH_SQS_REGION and
-    /// QUEUEWATCH_OUTBOX_URL say what to watch
+    /// The configuration. Without it, SERVICEBUS_CONNECTION_STRING,
+    /// QUEUEWATCH_SERVICEBUS_NAMESPACE, QUEUEWATCH_SQS_REGION and QUEUEWATCH_OUTBOX_URL say what to watch
     #[arg(
         long = "config.file",
         env = "QUEUEWATCH_CONFIG_FILE",

@@ -92,7 +92,7 @@ pub fn describe_variables() -> Result<Described, String> {
     if sources.is_empty() {
         return Err(
             "there is nothing to watch; pass --config.file, or set SERVICEBUS_CONNECTION_STRING, \
-                    QUEUEWATCH_SQS_REGION or QUEUEWATCH_OUTBOX_URL"
+             QUEUEWATCH_SERVICEBUS_NAMESPACE, QUEUEWATCH_SQS_REGION or QUEUEWATCH_OUTBOX_URL"
                 .into(),
         );
     }
