@@ -24,6 +24,7 @@ use crate::refresh::Fleet;
 /// A body is dropped after this long, so that it is never stale and holds no memory while idle.
 const SHARED_FOR: Duration = Duration::from_secs(1);
 const CHUNK_BYTES: usize = 32 << 10;
+const SHORT_BYTES: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Key {
@@ -70,7 +71,7 @@ pub fn inflate(gzipped: Bytes) -> Body {
 fn render(fleet: &Fleet, format: Format) -> Result<Bytes, fmt::Error> {
     let snapshot = Arc::new(fleet.snapshot());
     let mut out = Compressed {
-        chunk: String::new(),
+        chunk: Vec::new(),
         encoder: GzEncoder::new(Vec::new(), Compression::fast()),
     };
     metrics::encode(snapshot, format, &mut out)?;
@@ -80,13 +81,13 @@ fn render(fleet: &Fleet, format: Format) -> Result<Bytes, fmt::Error> {
 
 /// Compresses the text as it is written.
 struct Compressed {
-    chunk: String,
+    chunk: Vec<u8>,
     encoder: GzEncoder<Vec<u8>>,
 }
 
 impl Compressed {
     fn flush(&mut self) -> fmt::Result {
-        self.encoder.write_all(self.chunk.as_bytes()).map_err(|_| fmt::Error)?;
+        self.encoder.write_all(&self.chunk).map_err(|_| fmt::Error)?;
         self.chunk.clear();
         Ok(())
     }
@@ -94,7 +95,12 @@ impl Compressed {
 
 impl fmt::Write for Compressed {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.chunk.push_str(text);
+        // Most pieces are a quote or a short word, for which musl's memcpy is slow to start.
+        if text.len() <= SHORT_BYTES {
+            text.bytes().for_each(|byte| self.chunk.push(byte));
+        } else {
+            self.chunk.extend_from_slice(text.as_bytes());
+        }
         if self.chunk.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 }
