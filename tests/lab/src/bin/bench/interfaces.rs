@@ -114,8 +114,8 @@ async fn serving(bench: &Bench, aws: &Simulator, size: usize) -> Vec<(String, St
     let mut times = vec![Vec::new(); variants.len()];
     let mut crowds = Vec::new();
     for _ in 0..RUNS {
-        tokio::time::sleep(UNSHARED_AFTER).await;
         for (((_, accept), encoding), times) in variants.iter().zip(&mut times) {
+            tokio::time::sleep(UNSHARED_AFTER).await;
             times.push(timed(&exporter, get("/metrics", accept, encoding)).await);
         }
         tokio::time::sleep(UNSHARED_AFTER).await;
