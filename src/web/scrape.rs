@@ -70,10 +70,8 @@ pub fn inflate(gzipped: Bytes) -> Body {
 
 fn render(fleet: &Fleet, format: Format) -> Result<Bytes, fmt::Error> {
     let snapshot = Arc::new(fleet.snapshot());
-    let mut out = Compressed {
-        chunk: Vec::new(),
-        encoder: GzEncoder::new(Vec::new(), Compression::fast()),
-    };
+    let mut out =
+        Compressed { chunk: Vec::new(), encoder: GzEncoder::new(Vec::new(), Compression::fast()) };
     metrics::encode(snapshot, format, &mut out)?;
     out.flush()?;
     out.encoder.finish().map(Bytes::from).map_err(|_| fmt::Error)
